@@ -1,0 +1,54 @@
+// Package epoch notices when Redis may have lost acknowledged writes. The rules are in lua/epoch.lua; this side keeps
+// what the client has seen.
+package epoch
+
+import (
+	"embed"
+	"sync/atomic"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/script"
+)
+
+//go:embed lua
+var files embed.FS
+
+// Lua defines epochReader, epochHeader and blind for the script that follows it.
+var Lua = script.Read(files, "epoch.lua")
+
+var fresh = script.New(Lua, script.Read(files, "fresh.lua"))
+
+// Field is the hash field that holds the header.
+const Field = "epoch"
+
+// DeclareFresh returns a call that starts an absent hash with no pause.
+func DeclareFresh(key string, maxLease time.Duration) *script.Call {
+	return fresh.Call([]string{key}, 1).Int(maxLease.Microseconds())
+}
+
+// Cause is why writes may have been lost, numbered as in epoch.lua.
+type Cause int64
+
+var causes = map[Cause]string{
+	1: "Redis has just started",
+	2: "this server was promoted, or restarted from a snapshot",
+	3: "Redis has evicted keys",
+	4: "Redis has lost writes that this client saw",
+	5: "there is no stored state, and without INFO its age is unknown",
+}
+
+func (c Cause) String() string { return causes[c] }
+
+// Witness remembers the highest sequence number seen in one hash. A lower one later on proves a loss, even where INFO is
+// denied. It is safe for concurrent use.
+type Witness struct{ seen atomic.Int64 }
+
+// Seen returns the number to send with a call.
+func (w *Witness) Seen() int64 { return w.seen.Load() }
+
+// Saw records the number from a reply.
+func (w *Witness) Saw(sequence int64) {
+	for old := w.seen.Load(); sequence > old && !w.seen.CompareAndSwap(old, sequence); {
+		old = w.seen.Load()
+	}
+}

@@ -1,0 +1,135 @@
+package lease
+
+import (
+	"container/heap"
+	"context"
+	"slices"
+	"sync"
+	"time"
+)
+
+// firingsPerLock bounds how long a burst of alarms keeps the owner's mutex.
+const firingsPerLock = 256
+
+// Alarm is an item's place in a Schedule. Embed it in the item.
+type Alarm struct {
+	at    Instant // zero while unset
+	index int
+}
+
+func (a *Alarm) alarm() *Alarm { return a }
+
+// Item is a pointer to a struct that embeds Alarm.
+type Item interface{ alarm() *Alarm }
+
+// Schedule rings any number of alarms from one goroutine, which does no I/O, so a hung request cannot delay it.
+// All methods but Run need the owner's mutex.
+type Schedule[T Item] struct {
+	mu    sync.Locker
+	ring  func(item T, now Instant)
+	items alarms[T]
+	timer *time.Timer
+	armed Instant // when timer fires; zero if it is stopped
+}
+
+// NewSchedule returns a schedule that calls ring, with mu held, for each item that is due. ring must not block.
+func NewSchedule[T Item](mu sync.Locker, ring func(item T, now Instant)) *Schedule[T] {
+	timer := time.NewTimer(time.Hour)
+	timer.Stop()
+	return &Schedule[T]{mu: mu, ring: ring, timer: timer}
+}
+
+// Set moves the item's alarm to at.
+func (s *Schedule[T]) Set(item T, at Instant) {
+	a := item.alarm()
+	wasSet := a.at != 0
+	a.at = at
+	if wasSet {
+		heap.Fix(&s.items, a.index)
+	} else {
+		heap.Push(&s.items, item)
+	}
+	s.arm(at)
+}
+
+// Hasten is Set, unless the alarm already rings earlier.
+func (s *Schedule[T]) Hasten(item T, at Instant) {
+	if a := item.alarm(); a.at == 0 || at < a.at {
+		s.Set(item, at)
+	}
+}
+
+// Clear unsets the item's alarm. The timer is left to fire for nothing, which is cheaper than moving it.
+func (s *Schedule[T]) Clear(item T) {
+	if a := item.alarm(); a.at != 0 {
+		heap.Remove(&s.items, a.index)
+		a.at = 0
+	}
+}
+
+// Items returns the items whose alarm is set, in no order.
+func (s *Schedule[T]) Items() []T { return slices.Clone(s.items) }
+
+func (s *Schedule[T]) arm(at Instant) {
+	if s.armed == 0 || at < s.armed {
+		s.armed = at
+		s.timer.Reset(at.Sub(Now()))
+	}
+}
+
+// Run rings alarms until ctx ends.
+func (s *Schedule[T]) Run(ctx context.Context) {
+	defer s.timer.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.timer.C:
+			s.ringDue()
+		}
+	}
+}
+
+func (s *Schedule[T]) ringDue() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := Now()
+	for n := 0; n < firingsPerLock && len(s.items) > 0 && s.items[0].alarm().at <= now; n++ {
+		item := s.items[0]
+		s.Clear(item)
+		s.ring(item, now)
+	}
+	s.armed = 0
+	if len(s.items) > 0 {
+		s.arm(s.items[0].alarm().at)
+	}
+}
+
+// alarms is a heap.Interface with the earliest alarm first.
+type alarms[T Item] []T
+
+func (h *alarms[T]) Len() int           { return len(*h) }
+func (h *alarms[T]) Less(i, j int) bool { return (*h)[i].alarm().at < (*h)[j].alarm().at }
+
+func (h *alarms[T]) Swap(i, j int) {
+	s := *h
+	s[i], s[j] = s[j], s[i]
+	s[i].alarm().index, s[j].alarm().index = i, j
+}
+
+func (h *alarms[T]) Push(x any) {
+	item, _ := x.(T)
+	item.alarm().index = len(*h)
+	*h = append(*h, item)
+}
+
+func (h *alarms[T]) Pop() any {
+	var none T
+	last := len(*h) - 1
+	item := (*h)[last]
+	(*h)[last], *h = none, (*h)[:last]
+	if cap(*h) > 1024 && last < cap(*h)/4 {
+		*h = slices.Clone(*h)
+	}
+	return item
+}

@@ -1,0 +1,65 @@
+package redlatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/redlatch/redlatch/internal/core"
+	"github.com/redlatch/redlatch/internal/epoch"
+	"github.com/redlatch/redlatch/internal/script"
+)
+
+// greeting does nothing but what every script does first. It fails on an old server, a replica or a forbidden key.
+var greeting = script.New(epoch.Lua, "return {}")
+
+// Open connects to the Redis at url, checks that it can be used, and returns a client that owns the connection.
+// ctx bounds only the check. The forms are:
+//
+//	redis://[user:password@]host[:port][/database]
+//	unix://[user:password@]/path/to/redis.sock[?db=database]
+//	redis+sentinel://[user:password@]host[:port][,host[:port]…]/primary-name[/database]
+//	redis+cluster://[user:password@]host[:port][,host[:port]…]
+//
+// Write rediss for TLS. The user and password are those of the data servers; Sentinels with their own take the options
+// sentinel_username and sentinel_password. Other options are those of go-redis, such as ?protocol=2&pool_size=20.
+// A redis:// URL that leads to a node of a Cluster opens the Cluster. No error shows the password.
+func Open(ctx context.Context, url string, config Config) (*Client, error) {
+	settings, err := config.settings()
+	if err != nil {
+		return nil, err
+	}
+	target, err := parseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	c, err := connect(ctx, target, settings)
+	if target.topology == standalone && script.HasCode(err, "MOVED") {
+		target.topology = cluster
+		c, err = connect(ctx, target, settings)
+	}
+	return c, err
+}
+
+func connect(ctx context.Context, target *target, settings core.Settings) (*Client, error) {
+	rdb, err := target.newClient()
+	if err != nil {
+		return nil, err
+	}
+	settings.Redis, settings.Owned = rdb, true
+	c := (*Client)(core.New(settings))
+	err = c.onEveryTable(ctx, func(key string) *script.Call { return greeting.Call([]string{key}, 0) })
+	if err == nil {
+		return c, nil
+	}
+	_ = c.Close() // nothing is held yet
+
+	const cure = "check that Redis runs there, and whether it wants TLS (rediss://)"
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return nil, fmt.Errorf("%w: no answer from %s (%w); %s", ErrUnavailable, target.address(), err, cure)
+	case script.Transient(err) && script.HasCode(err, ""):
+		return nil, fmt.Errorf("%w; the address is %s: %s", err, target.address(), cure)
+	}
+	return nil, err
+}
