@@ -1,0 +1,142 @@
+package lock
+
+import (
+	"time"
+
+	"github.com/redlatch/redlatch/internal/epoch"
+	"github.com/redlatch/redlatch/internal/lease"
+)
+
+// verdict is how an operation went, numbered as in batch.lua.
+type verdict int64
+
+const (
+	succeeded verdict = iota
+	granted           // with the first token, and how many there are
+	busy              // with the time that the holder has left
+	paused            // with the time that the pause has left, and its cause
+	again
+	gone
+	forced
+	full
+	damaged
+	foreign
+)
+
+var refusals = [...]error{full: errFull, damaged: errDamaged, foreign: errForeign}
+
+// answer is Redis's answer to one operation.
+type answer struct {
+	verdict verdict
+	a, b    int64
+	stamp   int64 // the server's time
+	sent    lease.Instant
+}
+
+// answered applies an answer to a claim that is still in the phase in which it sent the operation.
+func (e *engine) answered(c *claim, op kind, ans answer, now lease.Instant) {
+	if err := refusals[ans.verdict]; err != nil {
+		e.failed(c, err, false, now)
+		return
+	}
+	term := lease.Term{Sent: ans.sent, Length: c.line.lease}
+	if ans.verdict == granted && now >= term.StaleAt() {
+		e.failed(c, errSlow, true, now)
+		return
+	}
+	c.failures, c.failure = 0, nil
+
+	switch {
+	case c.phase == releasing && ans.verdict == gone && c.releases == 1:
+		e.finish(c, errGone) // and not because an earlier release got through
+	case c.phase == releasing:
+		e.finish(c, nil)
+	case ans.verdict == gone:
+		e.lose(c, errGone, now)
+	case ans.verdict == forced:
+		e.lose(c, errForced, now)
+	case c.phase == holding:
+		e.renewed(c, term, now)
+	case ans.verdict == granted:
+		e.take(c, term, ans.a, ans.b, now)
+	case ans.verdict == again:
+		e.send(c, now)
+	default:
+		e.wait(c, op, ans, now)
+	}
+}
+
+// take starts a turn for the goroutines that are waiting now.
+func (e *engine) take(c *claim, term lease.Term, firstToken, tokens int64, now lease.Instant) {
+	l := c.line
+	c.phase, c.queued, c.failures, c.failure, l.inQueue = holding, 0, 0, nil, true
+	c.setTerm(term)
+	c.firstToken, c.turnSize, c.turnEnds = firstToken, min(tokens, int64(l.waiters)), now.Add(turnLength)
+	l.serveNext()
+	l.refuseTries(ErrLocked)
+	e.sendAt(c, term.RenewAt())
+	if l.waiters > 0 || c.place.stamp != 0 {
+		e.refreshSoon(c, now)
+	}
+}
+
+func (e *engine) renewed(c *claim, term lease.Term, now lease.Instant) {
+	switch {
+	case now >= c.term.TrustedUntil():
+		e.lose(c, errLapsed, now)
+	case term.End() > c.term.End():
+		c.setTerm(term)
+		e.sendAt(c, onGrid(term.RenewAt(), term.Length/16))
+	}
+}
+
+// wait takes the news that the lock is not free.
+func (e *engine) wait(c *claim, op kind, ans answer, now lease.Instant) {
+	l, left := c.line, time.Duration(ans.a)*time.Microsecond
+	c.pause = nil
+	if ans.verdict == paused {
+		c.pause = pauseError(left, epoch.Cause(ans.b))
+	}
+	l.inQueue = true
+	l.refuseTries(c.whyBusy())
+	if e.dropIfUnwanted(l, now) {
+		return
+	}
+	if op == opTry { // which took no place for the waiters that came since
+		e.send(c, now)
+		return
+	}
+
+	if ans.sent > c.place.sent {
+		c.place = place{stamp: ans.stamp, sent: ans.sent}
+	}
+	if offer := c.offer; offer != nil {
+		c.offer = nil
+		e.offered(c, offer, now)
+		return
+	}
+	interval := c.heartbeat()
+	if !e.subscribed {
+		interval = min(interval, pollInterval)
+	}
+	e.sendAt(c, min(onGrid(now.Add(interval), interval/4), now.Add(left)))
+}
+
+// offered takes a grant that came by push. It lasts as long as the place in line would have, so it can be trusted only
+// if it builds on the heartbeat that was last confirmed. Any other is just a hint to ask.
+func (e *engine) offered(c *claim, offer *notice, now lease.Instant) {
+	term := lease.Term{Sent: c.place.sent, Length: c.placeLength()}
+	if offer.stamp == c.place.stamp && now < term.StaleAt() {
+		e.take(c, term, offer.firstToken, offer.tokens, now)
+		return
+	}
+	if offer.stamp > c.place.stamp {
+		c.offer = offer
+	}
+	e.send(c, now)
+}
+
+// onGrid rounds down to a multiple of step, so that the alarms of many claims ring together and share a batch.
+func onGrid(at lease.Instant, step time.Duration) lease.Instant {
+	return at - at%lease.Instant(step)
+}

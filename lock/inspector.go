@@ -1,0 +1,120 @@
+package lock
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/keyspace"
+	"github.com/redlatch/redlatch/internal/script"
+)
+
+// Inspector shows who holds and waits for the locks of a prefix, in any process, and can take a lock away.
+// What happens among the goroutines of one client shows up to 100 ms late.
+type Inspector struct{ engine *engine }
+
+// NewInspector returns an Inspector. It does no I/O.
+func NewInspector(client *redlatch.Client) (*Inspector, error) {
+	e, err := engineOf(client)
+	if err != nil {
+		return nil, err
+	}
+	return &Inspector{engine: e}, nil
+}
+
+// List returns every lock that is held or waited for, sorted by name. It reads in small pages, so it is gentle on Redis
+// but no snapshot.
+func (in *Inspector) List(ctx context.Context) ([]Status, error) {
+	found := findings{}
+	for shard := range keyspace.Shards {
+		if _, err := in.read(ctx, shard, "", found); err != nil {
+			return nil, err
+		}
+	}
+	list := make([]Status, 0, len(found))
+	for _, name := range slices.Sorted(maps.Keys(found)) {
+		list = append(list, found[name].sorted())
+	}
+	return list, nil
+}
+
+// Show returns the status of one lock, which may be free.
+func (in *Inspector) Show(ctx context.Context, name string) (Status, error) {
+	if err := checkName(name); err != nil {
+		return Status{}, err
+	}
+	found := findings{}
+	pause, err := in.read(ctx, keyspace.ShardOf(name), lockField(name), found)
+	if err != nil {
+		return Status{}, err
+	}
+	return cmp.Or(found[name], &Status{Name: name, Pause: pause}).sorted(), nil
+}
+
+// ForceRelease takes the lock from its present holder, and returns who that was, or [ErrNotHeld].
+//
+// There are never two holders: the hold's context ends with [ErrLost], and the lock passes on when the holder unlocks or
+// its lease ends. ForceRelease waits for that. If ctx ends first, the release may still take effect.
+// A damaged record is deleted, and its holder is unknown.
+func (in *Inspector) ForceRelease(ctx context.Context, name string) (Holder, error) {
+	status, err := in.Show(ctx, name)
+	if err != nil {
+		return Holder{}, err
+	}
+	if status.Holder == nil && !status.Damaged {
+		return Holder{}, ErrNotHeld
+	}
+	holder := *cmp.Or(status.Holder, &Holder{})
+	for {
+		call := in.engine.callOn(revokeScript, keyspace.ShardOf(name)).Text(lockField(name)).Text(holder.id)
+		reply, err := run(ctx, in.engine, call, call.Ints)
+		if err != nil || reply[0] == 0 {
+			return holder, err
+		}
+		select {
+		case <-ctx.Done():
+			return holder, ctx.Err()
+		case <-time.After(pollInterval / 2):
+		}
+	}
+}
+
+// Keys returns the Redis keys in which the prefix keeps its locks. Deleting them while a lock is held breaks exclusion.
+func (in *Inspector) Keys() []string { return slices.Clone(in.engine.keys[:]) }
+
+// read adds the entries of one lock, or with an empty field of the whole table, and returns what is left of a pause.
+func (in *Inspector) read(ctx context.Context, shard int, field string, found findings) (pause time.Duration, err error) {
+	for cursor, seen := "0", map[string]bool{}; !seen[cursor]; {
+		seen[cursor] = true
+		call := in.engine.callOn(inspectScript, shard).Text(field).Text(cursor)
+		reply, err := run(ctx, in.engine, call, call.Texts)
+		if err != nil {
+			return 0, err
+		}
+		cursor, pause = reply[0], parseMicros(reply[1])
+		for row := range slices.Chunk(reply[2:], rowLength) {
+			found.add(row, pause)
+		}
+	}
+	return pause, nil
+}
+
+// run makes a call that is safe to repeat, and returns its reply.
+func run[T any](ctx context.Context, e *engine, call *script.Call, reply func() ([]T, error)) (values []T, err error) {
+	for range attempts {
+		if err = e.client.Run(ctx, call); err != nil {
+			return nil, err
+		}
+		if values, err = reply(); !script.Transient(err) {
+			break
+		}
+	}
+	if err != nil && strings.Contains(err.Error(), "FOREIGN") {
+		return nil, errForeign
+	}
+	return values, err
+}

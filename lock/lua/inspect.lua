@@ -1,0 +1,53 @@
+-- Reports live holders and waiters: those of one lock, or of one page of the table. It only reads.
+--
+-- ARGV  MaxLease, inbox, sequence seen, field or '' for a page, cursor (an HSCAN cursor, or the id of a waiter)
+-- Reply the next cursor ('0' at the end), the pause that is left, and then for each entry:
+--       name, state ('?' if damaged), ticket, token, time since the token, time left
+--#include single.lua
+
+local only, cursor = ARGV[4], ARGV[5]
+local PAGE = 200
+
+open()
+local reply = {'0', format('%d', math.max(opens - now, 0))}
+
+local function report(field, entry)
+  if entry and (entry.state == CANCELLED or ends(entry) <= now) then return end
+  local at = #reply
+  reply[at + 1], reply[at + 2], reply[at + 3] = sub(lockFieldOf(field), 2), entry and entry.state or '?', entry and entry.ticket or ''
+  for i, number in ipairs(entry and {entry.token, math.max(now - entry.token, 0), ends(entry) - now} or {0, 0, 0}) do
+    reply[at + 3 + i] = format('%d', number)
+  end
+end
+
+local function reportLock(field, text)
+  local readable, lock = pcall(parseLock, field, text)
+  if not readable then return report(field) end
+  if lock.holder then report(field, lock.holder) end
+  return lock.first
+end
+
+if only ~= '' then
+  if cursor == '0' then cursor = reportLock(only, read(only)) or NOBODY end
+  for _ = 1, PAGE do
+    local waiter = readWaiter({field = only}, cursor)
+    if not waiter then return reply end
+    report(only, waiter)
+    cursor = waiter.next
+  end
+  reply[1] = cursor
+  return reply
+end
+
+local page = call('HSCAN', key, cursor, 'COUNT', PAGE)
+reply[1], page = page[1], page[2]
+for i = 1, #page, 2 do
+  local field, kind = page[i], sub(page[i], 1, 1)
+  if kind == 'L' then
+    reportLock(field, page[i + 1])
+  elseif kind == 'W' then
+    local readable, waiter = pcall(parseWaiter, page[i + 1])
+    if readable then report(field, waiter) end
+  end
+end
+return reply
