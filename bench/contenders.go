@@ -1,0 +1,162 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/bsm/redislock"
+	"github.com/go-redsync/redsync/v4"
+	redsyncredis "github.com/go-redsync/redsync/v4/redis"
+	redsyncgoredis "github.com/go-redsync/redsync/v4/redis/goredis/v9"
+	redsyncrueidis "github.com/go-redsync/redsync/v4/redis/rueidis"
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/rueidis"
+	"github.com/redis/rueidis/rueidiscompat"
+	"github.com/redis/rueidis/rueidislock"
+
+	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/lock"
+)
+
+// withLock takes the lock, runs work, and returns once Redis has released it.
+type withLock func(ctx context.Context, name string, work func()) error
+
+// contender is one library in one set-up. connect makes a client, which h closes.
+type contender struct {
+	name    string
+	ours    bool
+	connect func(h *harness, addr string) withLock
+}
+
+// tunedRetry is how often the tuned set-ups of the polling libraries try a busy lock. The default set-ups keep the delay
+// of the library or its docs, which gives more throughput and a worse p99.
+const tunedRetry = 5 * time.Millisecond
+
+func contenders() []contender {
+	onGoRedis := func(dial dialer, options ...redsync.Option) func(*harness, string) withLock {
+		return func(h *harness, addr string) withLock {
+			return redsyncOn(redsyncgoredis.NewPool(dial(h, addr)), options...)
+		}
+	}
+	autoPipelined, fullDuplex := pipelined(nil), pipelined(&redis.AutoPipelineOptions{FullDuplex: true})
+	retry := redsync.WithRetryDelay(tunedRetry)
+	return []contender{
+		{"redlatch Lock", true, redlatchLock},
+		{"redlatch Do", true, redlatchDo},
+		{"redsync", false, onGoRedis(plain)},
+		{"redsync, auto-pipelined", false, onGoRedis(autoPipelined, retry)},
+		{"redsync, full duplex", false, onGoRedis(fullDuplex, retry)},
+		{"redsync on rueidis", false, redsyncOnRueidis},
+		{"redislock", false, redislockOn(plain, 100*time.Millisecond)},
+		{"redislock, auto-pipelined", false, redislockOn(autoPipelined, tunedRetry)},
+		{"redislock, full duplex", false, redislockOn(fullDuplex, tunedRetry)},
+		{"rueidislock", false, rueidislockWith(rueidislock.LockerOption{})},
+		{"rueidislock, one key", false, rueidislockWith(rueidislock.LockerOption{KeyMajority: 1, NoLoopTracking: true})},
+	}
+}
+
+type dialer func(h *harness, addr string) redis.UniversalClient
+
+func plain(h *harness, addr string) redis.UniversalClient {
+	rdb := redis.NewClient(&redis.Options{Addr: addr})
+	h.Cleanup(func() { _ = rdb.Close() })
+	return rdb
+}
+
+func pipelined(options *redis.AutoPipelineOptions) dialer {
+	return func(h *harness, addr string) redis.UniversalClient {
+		pipeliner, err := plain(h, addr).AutoPipelineWithOptions(options)
+		h.check(err)
+		return pipeliner
+	}
+}
+
+func newLocker(h *harness, addr string) *lock.Locker {
+	client, err := redlatch.New(plain(h, addr), redlatch.Config{})
+	h.check(err)
+	h.Cleanup(func() { _ = client.Close() })
+	h.check(client.DeclareFresh(context.Background()))
+	locks, err := lock.New(client, lock.Config{})
+	h.check(err)
+	return locks
+}
+
+func redlatchLock(h *harness, addr string) withLock {
+	locks := newLocker(h, addr)
+	return func(ctx context.Context, name string, work func()) error {
+		hold, err := locks.Lock(ctx, name)
+		if err != nil {
+			return err
+		}
+		work()
+		return hold.Unlock(ctx)
+	}
+}
+
+func redlatchDo(h *harness, addr string) withLock {
+	locks := newLocker(h, addr)
+	return func(ctx context.Context, name string, work func()) error {
+		return locks.Do(ctx, name, func(context.Context) error {
+			work()
+			return nil
+		})
+	}
+}
+
+func redsyncOn(pool redsyncredis.Pool, options ...redsync.Option) withLock {
+	locks := redsync.New(pool)
+	options = append(options, redsync.WithTries(math.MaxInt))
+	return func(ctx context.Context, name string, work func()) error {
+		mutex := locks.NewMutex(name, options...)
+		if err := mutex.LockContext(ctx); err != nil {
+			return err
+		}
+		work()
+		if released, err := mutex.UnlockContext(ctx); !released {
+			return errors.Join(errors.New("not released"), err)
+		}
+		return nil
+	}
+}
+
+func redsyncOnRueidis(h *harness, addr string) withLock {
+	client, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{addr}})
+	h.check(err)
+	h.Cleanup(client.Close)
+	return redsyncOn(redsyncrueidis.NewPool(rueidiscompat.NewAdapter(client)), redsync.WithRetryDelay(tunedRetry))
+}
+
+func redislockOn(dial dialer, retry time.Duration) func(*harness, string) withLock {
+	return func(h *harness, addr string) withLock {
+		locks := redislock.New(dial(h, addr))
+		options := &redislock.Options{RetryStrategy: redislock.LinearBackoff(retry)}
+		return func(ctx context.Context, name string, work func()) error {
+			held, err := locks.Obtain(ctx, name, lock.DefaultLease, options)
+			if err != nil {
+				return err
+			}
+			work()
+			return held.Release(ctx)
+		}
+	}
+}
+
+func rueidislockWith(options rueidislock.LockerOption) func(*harness, string) withLock {
+	return func(h *harness, addr string) withLock {
+		options.ClientOption.InitAddress = []string{addr}
+		locks, err := rueidislock.NewLocker(options)
+		h.check(err)
+		h.Cleanup(locks.Close)
+		return func(ctx context.Context, name string, work func()) error {
+			_, release, err := locks.WithContext(ctx, name)
+			if err != nil {
+				return err
+			}
+			work()
+			release()
+			return nil
+		}
+	}
+}
