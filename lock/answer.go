@@ -7,14 +7,13 @@ import (
 	"github.com/redlatch/redlatch/internal/lease"
 )
 
-// verdict is how an operation went, numbered as in batch.lua.
+// verdict is how an operation went, numbered as in operations.lua.
 type verdict int64
 
 const (
 	succeeded verdict = iota
 	granted           // with the first token, and how many there are
-	busy              // with the time that the holder has left
-	paused            // with the time that the pause has left, and its cause
+	busy              // with the time that the holder, or the pause, has left
 	again
 	gone
 	forced
@@ -29,7 +28,8 @@ var refusals = [...]error{full: errFull, damaged: errDamaged, foreign: errForeig
 type answer struct {
 	verdict verdict
 	a, b    int64
-	stamp   int64 // the server's time
+	stamp   int64       // the server's time
+	pause   epoch.Cause // zero unless grants are paused
 	sent    lease.Instant
 }
 
@@ -94,8 +94,8 @@ func (e *engine) renewed(c *claim, term lease.Term, now lease.Instant) {
 func (e *engine) wait(c *claim, op kind, ans answer, now lease.Instant) {
 	l, left := c.line, time.Duration(ans.a)*time.Microsecond
 	c.pause = nil
-	if ans.verdict == paused {
-		c.pause = pauseError(left, epoch.Cause(ans.b))
+	if ans.pause != 0 {
+		c.pause = pauseError(left, ans.pause)
 	}
 	l.inQueue = true
 	l.refuseTries(c.whyBusy())

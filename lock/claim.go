@@ -38,7 +38,7 @@ const (
 type claim struct {
 	lease.Alarm
 	line   *line
-	ticket string // as first sent; it starts with the id
+	ticket string // as first sent, and empty until then; it starts with the id
 	phase  phase
 	since  lease.Instant  // when it began to ask or to release
 	queued batch.Priority // zero unless it waits for a batch
@@ -90,8 +90,7 @@ func (c *claim) whyBusy() error {
 }
 
 func (e *engine) newClaim(l *line, now lease.Instant) {
-	e.claims++
-	l.claim = &claim{line: l, since: now, ticket: l.first.locker.terms.ticket(e.id, e.claims)}
+	l.claim = &claim{line: l, since: now}
 	e.send(l.claim, now)
 }
 

@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -40,7 +41,7 @@ type engine struct {
 	schedule   *lease.Schedule[*claim]
 	tables     [keyspace.Shards]table
 	anyOffset  time.Duration // for a table that has not answered yet
-	claims     uint32        // made so far
+	ids        uint32        // made so far
 	subscribed bool
 	closed     bool
 	unfinished int           // releases and rounds of tending that Close waits for
@@ -100,29 +101,27 @@ func (e *engine) callOn(s *script.Script, shard int) *script.Call {
 // serverTime returns what the table's clock shows at the given instant, or later. Before any reply it returns a time long
 // past, so that the first acquire is refused as late and brings a reading.
 func (e *engine) serverTime(shard int, at lease.Instant) int64 {
-	offset := e.anyOffset
-	if t := &e.tables[shard]; t.heard != 0 {
-		offset = t.offset
-	}
-	return (time.Duration(at) + offset).Microseconds()
+	return (time.Duration(at) + cmp.Or(e.tables[shard].offset, e.anyOffset)).Microseconds()
 }
 
+// heardFrom records a reply, and the server's time if it has one.
 func (e *engine) heardFrom(shard int, stamp int64, sent, now lease.Instant) {
+	t := &e.tables[shard]
+	if t.heard = now; stamp == 0 {
+		return
+	}
 	if e.anyOffset == 0 {
 		e.requestTending()
 	}
-	e.anyOffset = time.Duration(stamp)*time.Microsecond - time.Duration(sent)
-	e.tables[shard].heard, e.tables[shard].offset = now, e.anyOffset
+	t.offset = time.Duration(stamp)*time.Microsecond - time.Duration(sent)
+	e.anyOffset = t.offset
 }
 
-// noteServer acts on what a reply says about the server as a whole. It logs, so it must not have the mutex.
-func (e *engine) noteServer(stamp int64, blind bool, opens int64, cause epoch.Cause) {
-	if blind {
-		e.client.WarnOnce("redlatch: INFO is denied, so a failover or a restart from a snapshot is noticed only by clients that saw the lost writes; allow INFO")
-	}
+// notePause logs a pause once, and starts it on the other tables. It must not have the mutex.
+func (e *engine) notePause(stamp, opens int64, cause epoch.Cause) {
 	// The tables of one server notice a loss at slightly different times. A later end alone is no new loss.
 	logged := e.pauseLogged.Load()
-	if opens <= stamp || stamp < logged || !e.pauseLogged.CompareAndSwap(logged, opens+time.Second.Microseconds()) {
+	if stamp < logged || !e.pauseLogged.CompareAndSwap(logged, opens+time.Second.Microseconds()) {
 		return
 	}
 	settings := e.client.Settings()

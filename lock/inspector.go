@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/redlatch/redlatch"
@@ -113,7 +112,7 @@ func run[T any](ctx context.Context, e *engine, call *script.Call, reply func() 
 			break
 		}
 	}
-	if err != nil && strings.Contains(err.Error(), "FOREIGN") {
+	if script.HasCode(err, "FOREIGN") {
 		return nil, errForeign
 	}
 	return values, err

@@ -24,15 +24,15 @@ func (e *engine) requestTending() {
 func (e *engine) tend(ctx context.Context) {
 	ticker := time.NewTicker(tendInterval)
 	defer ticker.Stop()
-	var claimsSeen uint32
+	var idsSeen uint32
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 			e.mu.Lock()
-			if e.claims != claimsSeen {
-				claimsSeen = e.claims
+			if e.ids != idsSeen {
+				idsSeen = e.ids
 				e.requestTending()
 			}
 			e.mu.Unlock()
@@ -42,7 +42,7 @@ func (e *engine) tend(ctx context.Context) {
 			e.finishOne()
 			e.mu.Unlock()
 			if ticker.Reset(tendInterval); more {
-				claimsSeen--
+				idsSeen--
 				ticker.Reset(10 * time.Millisecond)
 			}
 		}

@@ -19,13 +19,13 @@ import (
 var luaFiles embed.FS
 
 var (
-	batchScript   = script.New(epoch.Lua, script.Read(luaFiles, "batch.lua"))
-	tendScript    = script.New(epoch.Lua, script.Read(luaFiles, "tend.lua"))
-	inspectScript = script.New(epoch.Lua, script.Read(luaFiles, "inspect.lua"))
-	revokeScript  = script.New(epoch.Lua, script.Read(luaFiles, "revoke.lua"))
+	batchScript   = script.Load("batch.lua", luaFiles, epoch.Lua)
+	tendScript    = script.Load("tend.lua", luaFiles, epoch.Lua)
+	inspectScript = script.Load("inspect.lua", luaFiles, epoch.Lua)
+	revokeScript  = script.Load("revoke.lua", luaFiles, epoch.Lua)
 )
 
-// A claim's id is its client's random id and a counter, in hex.
+// A claim's id is its client's random id and a counter, in hex. Claims on different names may share one.
 const clientIDLength, idLength = 16, 24
 
 func newClientID() string {
@@ -58,7 +58,7 @@ func newTerms(lease time.Duration, label string) terms {
 	}
 }
 
-// ticket returns the first ticket of a client's nth claim.
+// ticket returns a ticket with a client's nth id.
 func (t *terms) ticket(client string, n uint32) string {
 	var counter [4]byte
 	var digits [idLength - clientIDLength]byte

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// MaxWeight caps a batch, so that no script holds Redis for much over a millisecond.
-	MaxWeight = 256
+	// MaxWeight caps a batch, so that no script holds Redis for much over a millisecond, and its count fits a byte.
+	MaxWeight = 250
 	// inFlight requests keep the server busy while the client works on the last reply.
 	inFlight = 2
 	// A request older than stallAfter may be hung, and stops counting against inFlight.

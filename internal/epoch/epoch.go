@@ -10,16 +10,12 @@ import (
 	"github.com/redlatch/redlatch/internal/script"
 )
 
+// Lua has the files that a feature's scripts include: observe.lua, and after it epoch.lua.
+//
 //go:embed lua
-var files embed.FS
+var Lua embed.FS
 
-// Lua defines epochReader, epochHeader and blind for the script that follows it.
-var Lua = script.Read(files, "epoch.lua")
-
-var fresh = script.New(Lua, script.Read(files, "fresh.lua"))
-
-// Field is the hash field that holds the header.
-const Field = "epoch"
+var fresh = script.Load("fresh.lua", Lua)
 
 // DeclareFresh returns a call that starts an absent hash with no pause.
 func DeclareFresh(key string, maxLease time.Duration) *script.Call {
@@ -39,7 +35,7 @@ var causes = map[Cause]string{
 
 func (c Cause) String() string { return causes[c] }
 
-// Witness remembers the highest sequence number seen in one hash. A lower one later on proves a loss, even where INFO is
+// Witness remembers the highest clock value seen in the header of one hash. A lower one later on proves a loss, even where INFO is
 // denied. It is safe for concurrent use.
 type Witness struct{ seen atomic.Int64 }
 
@@ -47,8 +43,8 @@ type Witness struct{ seen atomic.Int64 }
 func (w *Witness) Seen() int64 { return w.seen.Load() }
 
 // Saw records the number from a reply.
-func (w *Witness) Saw(sequence int64) {
-	for old := w.seen.Load(); sequence > old && !w.seen.CompareAndSwap(old, sequence); {
+func (w *Witness) Saw(clock int64) {
+	for old := w.seen.Load(); clock > old && !w.seen.CompareAndSwap(old, clock); {
 		old = w.seen.Load()
 	}
 }

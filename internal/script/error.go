@@ -89,9 +89,9 @@ func explainReply(reply string) *Error {
 	case code == "READONLY":
 		e.transient, e.text = true, "the server is a replica; connect to the primary"
 	case code == "LOADING", code == "CLUSTERDOWN", code == "MASTERDOWN", code == "TRYAGAIN", code == "CROSSSLOT",
-		code == "BUSY", strings.HasPrefix(rest, "max number of clients"):
+		code == "BUSY", code == "OOM", strings.HasPrefix(rest, "max number of clients"):
 		e.Unsent, e.transient = true, true
-	case code == "NOREPLICAS", code == "MISCONF", code == "OOM", code == "UNBLOCKED":
+	case code == "NOREPLICAS", code == "MISCONF", code == "UNBLOCKED":
 		e.transient = true
 	}
 	return e

@@ -1,22 +1,18 @@
 -- The start of every script. Times are microseconds on the server's clock; they fit a Lua number exactly, but only
 -- '%d' prints them so.
 local call, find, format, match, sub = redis.call, string.find, string.format, string.match, string.sub
-local aclCheck = redis.acl_check_cmd
 
 -- Only servers before Redis 7, and the embedded one, have no ACL check.
-if not aclCheck then
+if not redis.acl_check_cmd then
   local version = match(call('INFO', 'server'), 'redis_version:([%d.]+)')
   if tonumber(match(version, '%d+')) < 7 then
     return redis.error_reply('TOOOLD ' .. version)
   end
 end
 
--- allowed asks before it tries, because each denied call adds an entry to ACL LOG.
+-- allowed asks before a script tries, because each denied call adds an entry to ACL LOG.
 local function allowed(...)
-  if not aclCheck then return true end
-  local exists, permitted = pcall(aclCheck, ...)
+  if not redis.acl_check_cmd then return true end
+  local exists, permitted = pcall(redis.acl_check_cmd, ...)
   return exists and permitted
 end
-
-local now = call('TIME')
-now = now[1] * 1000000 + now[2]

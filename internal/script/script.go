@@ -7,34 +7,37 @@ import (
 	"encoding/hex"
 	"io/fs"
 	"regexp"
-	"strings"
 )
 
 //go:embed prelude.lua
 var prelude string
 
-var include = regexp.MustCompile(`(?m)^ *--#include (\S+)$`)
+var include = regexp.MustCompile(`(?m)^ *--#include (\S+)`)
 
 // Script is Lua source that is ready to run.
 type Script struct {
 	source, sha string
 }
 
-// New joins the prelude and the given pieces of Lua into one script.
-func New(pieces ...string) *Script {
-	source := prelude + strings.Join(pieces, "\n")
+// New returns the prelude followed by source, in which a line "--#include name.lua" stands for the file lua/name.lua in
+// the first of the given file systems that has it. A missing file is a mistake in the build, so New panics.
+func New(source string, libraries ...fs.FS) *Script {
+	source = prelude + expand(source, libraries)
 	sum := sha1.Sum([]byte(source)) //nolint:gosec // See the import.
 	return &Script{source: source, sha: hex.EncodeToString(sum[:])}
 }
 
-// Read returns the file lua/name of an embedded file system. A line "--#include other.lua" stands for that file.
-// A missing file is a mistake in the build, so Read panics.
-func Read(files fs.FS, name string) string {
-	text, err := fs.ReadFile(files, "lua/"+name)
-	if err != nil {
-		panic(err)
-	}
-	return include.ReplaceAllStringFunc(string(text), func(line string) string {
-		return Read(files, include.FindStringSubmatch(line)[1])
+// Load is New for the source in the file lua/name.
+func Load(name string, libraries ...fs.FS) *Script { return New("--#include "+name, libraries...) }
+
+func expand(source string, libraries []fs.FS) string {
+	return include.ReplaceAllStringFunc(source, func(line string) string {
+		name := include.FindStringSubmatch(line)[1]
+		for _, library := range libraries {
+			if text, err := fs.ReadFile(library, "lua/"+name); err == nil {
+				return expand(string(text), libraries)
+			}
+		}
+		panic("script: no Lua file " + name)
 	})
 }

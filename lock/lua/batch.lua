@@ -2,74 +2,84 @@
 -- claim, and finds its own earlier work.
 --
 -- KEYS  lock tables
--- ARGV  MaxLease, inbox, deadline for acquires, one letter for each operation's kind, and then for each table:
---       sequence seen, count of operations, 'epoch', a field for each operation, a ticket for each operation
--- Reply now, 1 if INFO is denied, the latest end of a pause, its cause; for each table its sequence and a token; and then
---       position, answer and two numbers for each operation that did not simply succeed. An acquire that simply
---       succeeded has its table's token.
---#include table.lua
+-- ARGV  MaxLease; inbox; the deadline for acquires; a program; the tickets; then for each table the clock that the client
+--       has seen there, and a field for each operation. No two acquires have the same field.
+--       The program is bytes: 1 if Redis is full; the number of tickets; then for each table the number of operations,
+--       and for each its kind and the number of its ticket.
+-- Reply {now or 0, 1 if INFO is denied}, and a row for each operation that went the long way: its position, its verdict
+--       with two numbers, and its table's clock, pause end and pause cause. An acquire with no row has the token now.
+--
+-- This file is the short way, for a free lock and a release that nobody waits for. It makes as few strings, tables and
+-- functions as it can, for each costs more than the commands do.
+--#include observe.lua
+local keys, args, unpack = KEYS, ARGV, unpack
+local program, reply = {string.byte(args[4], 1, -1)}, {0, 0}
+local TRY, LOCK, RELEASE = 1, 2, 5
 
-local late, kinds = ARGV[3] + 0 < now, ARGV[4]
-local TRY, LOCK, RENEW, RELEASE, CANCEL = 116, 108, 110, 114, 99  -- t l n r c; 'm' is LOCK for many goroutines
-local GRANTED, BUSY, PAUSED, AGAIN, GONE, FORCED, FULL, DAMAGED, FOREIGN = 1, 2, 3, 4, 5, 6, 7, 8, 9
-local byte, args = string.byte, ARGV
+-- A full server refuses a script's first write, unless that only deletes, and lets the later ones pass. So this script
+-- deletes last, and fails whole; the client then sends it again, saying that Redis is full.
+local full = program[1] == 1
+if full then call('HDEL', keys[1], '') end
 
--- Most calls meet no queue, and need not pay for defining the functions that deal with one.
-local slowPath
-local function loadSlowPath()
+local longWay
+local function loadLongWay()
+  observe()
   --#include operations.lua
-  return operate
+  return serveTable
 end
 
-local reply, length = {now, blind and 1 or 0, 0, 0, 0, 0}, 4 + 2 * #KEYS
-local at, done = 5, 0  -- where the next table's arguments start, and the operations before it
+local clock, newHeader, grants  -- set at the first acquire; grants has the record for each ticket, or is false
+local set, drop, dropEnds = {0, 0, 0, 0}, {0}, {0}
+local step, at, position, drops = 3, 5 + program[2], 0, 0
 
-local function serve(t)
-  local count, last = args[at + 1] + 0, length
-  local stored = redis.pcall('HMGET', KEYS[t], unpack(args, at + 2, at + 2 + count))
-  if stored.err and not find(stored.err, '^WRONGTYPE') then error(stored.err, 0) end
-  local usable = not stored.err and openTable(KEYS[t], stored[1], args[at])
-  local token, stamp = 0, nil
-  local grantable = usable and opens <= now and not late and not full
-  if usable then
-    -- Locks of different names can share a token.
-    token = highestToken + 1
-    highestToken = token
-  end
+for t = 1, #keys do
+  local count, sets, rest, open = program[step], 0, nil, nil
+  local stored = redis.pcall('HMGET', keys[t], 'epoch', unpack(args, at + 1, at + count))
+  local firstDrop = drops + 1
 
   for i = 1, count do
-    local kind, field, ticket = byte(kinds, done + i), args[at + 2 + i], args[at + 2 + count + i]
-    local record = usable and changes[field]
-    if record == nil then record = stored[i + 1] end
+    local kind, ticket, record = program[step + 2 * i - 1], args[4 + program[step + 2 * i]], stored[i + 1]
+    if kind <= LOCK and open == nil then
+      if not clock then
+        observe()
+        clock = format('%016d', now)
+        grants, newHeader = calm and not full and now <= args[3] + 0 and {}, calm and calm .. clock
+      end
+      local header = grants and stored[1]
+      local last = header and sub(header, 1, #calm) == calm and sub(header, #calm + 1)
+      open = last and args[at] <= last and last < clock or false
+    end
 
-    if not record and grantable and (kind == LOCK or kind == TRY) then
-      stamp = stamp or format('\th %d 1 %d', token, now)
-      changes[field] = ticket .. stamp
-    elseif record and kind == RELEASE and sub(record, 1, 24) == ticket and not find(record, '\n', 1, true) then
-      changes[field] = false
+    if kind <= LOCK and open and not record then
+      record = grants[ticket]
+      if not record then
+        record = ticket .. '\th ' .. clock .. ' 1 ' .. clock  -- locks of different names can share a token
+        grants[ticket] = record
+      end
+      set[sets + 1], set[sets + 2], sets = args[at + i], record, sets + 2
+    elseif kind == RELEASE and record and sub(record, 1, #ticket) == ticket then
+      drop[drops + 1], drops = args[at + i], drops + 1
     else
-      local answer, a, b = FOREIGN
-      if usable then
-        slowPath = slowPath or loadSlowPath()
-        answer, a, b = slowPath(kind, field, record, ticket)
-      end
-      if answer then
-        reply[last + 1], reply[last + 2], reply[last + 3], reply[last + 4] = done + i - 1, answer, a or 0, b or 0
-        last = last + 4
-      end
+      rest = rest or {}
+      rest[#rest + 1] = i
     end
   end
 
-  if usable then
-    commit()
-    if opens > reply[3] then reply[3], reply[4] = opens, cause end
+  if rest then
+    local done = {}
+    for i = 1, sets, 2 do done[set[i]] = set[i + 1] end
+    for i = firstDrop, drops do done[drop[i]] = false end
+    longWay, drops = longWay or loadLongWay(), firstDrop - 1
+    longWay(keys[t], stored, done, rest, step, at, position)
+  elseif sets > 0 then
+    call('HSET', keys[t], 'epoch', newHeader, unpack(set, 1, sets))
   end
-  reply[3 + 2 * t], reply[4 + 2 * t] = usable and sequence or 0, token
-  at, done, length = at + 3 + 2 * count, done + count, last
+  dropEnds[t], step, at, position = drops, step + 1 + 2 * count, at + 1 + count, position + count
 end
 
-for t = 1, #KEYS do
-  evenIfFull(serve, t)
+for t = 1, drops > 0 and #keys or 0 do
+  local before = dropEnds[t - 1] or 0
+  if dropEnds[t] > before then call('HDEL', keys[t], unpack(drop, before + 1, dropEnds[t])) end
 end
-reply[length + 1] = nil  -- cuts off what a first try on a full server left
+if now then reply[1], reply[2] = now, replid and 0 or 1 end
 return reply

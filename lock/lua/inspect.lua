@@ -1,6 +1,6 @@
 -- Reports live holders and waiters: those of one lock, or of one page of the table. It only reads.
 --
--- ARGV  MaxLease, inbox, sequence seen, field or '' for a page, cursor (an HSCAN cursor, or the id of a waiter)
+-- ARGV  MaxLease, inbox, clock seen, field or '' for a page, cursor (an HSCAN cursor, or the id of a waiter)
 -- Reply the next cursor ('0' at the end), the pause that is left, and then for each entry:
 --       name, state ('?' if damaged), ticket, token, time since the token, time left
 --#include single.lua
@@ -8,8 +8,7 @@
 local only, cursor = ARGV[4], ARGV[5]
 local PAGE = 200
 
-open()
-local reply = {'0', format('%d', math.max(opens - now, 0))}
+local reply = {'0', format('%d', math.max(epoch.opens - now, 0))}
 
 local function report(field, entry)
   if entry and (entry.state == CANCELLED or ends(entry) <= now) then return end

@@ -1,17 +1,20 @@
--- The operations of batch.lua in full. Each takes a parsed lock and a ticket, and returns an answer with two numbers, or
--- nothing if all went as asked.
+-- The long way of batch.lua: its operations in full. Each takes a parsed lock and a ticket, and returns a verdict with up
+-- to two numbers, or nothing if all went as asked.
 --#include queue.lua
+local RENEW = 4  -- 3 is LOCK with a block of tokens, and 6 is RELEASE with a deadline
+local GRANTED, BUSY, AGAIN, GONE, FORCED, FULL, DAMAGED, FOREIGN = 1, 2, 3, 4, 5, 6, 7, 8
+local late = args[3] + 0 < now
+
+local function holds(lock, id)
+  local holder = lock.holder
+  return holder and holder.id == id and holder.state == HELD and ends(holder) > now
+end
 
 -- A resent acquire finds its own grant or place in line. One that comes after its own release finds the mark that the
 -- release left, or is past its deadline, and takes nothing.
 local function acquire(lock, ticket, mayWait)
   local me = newEntry(ticket, WAITING, now, 0, now)  -- a waiter's token is when it came
-  local function holdsIt()
-    local holder = lock.holder
-    return holder and holder.id == me.id and holder.state == HELD and ends(holder) > now
-  end
-
-  if not holdsIt() then
+  if not holds(lock, me.id) then
     local place = (lock.first ~= NOBODY or lock.wary > now) and readWaiter(lock, me.id)
     if late or place and place.state == CANCELLED then return AGAIN end
     if full and not place then return FULL end
@@ -21,20 +24,20 @@ local function acquire(lock, ticket, mayWait)
       saveWaiter(lock, place)
     end
     advance(lock, me.id)
-    if not lock.holder and lock.first == NOBODY and opens <= now then
+    if not lock.holder and lock.first == NOBODY and not paused then
       grant(lock, me)
     elseif mayWait and not place then
       enqueue(lock, me)
     end
   end
 
-  if holdsIt() then
+  if holds(lock, me.id) then
     lock.holder.stamp = now
     saveLock(lock)
     return GRANTED, lock.holder.token, lock.holder.count
   end
   saveLock(lock)
-  if opens > now then return PAUSED, opens - now, cause end
+  if paused then return BUSY, epoch.opens - now end
   if lock.holder then return BUSY, ends(lock.holder) - now end
   return AGAIN  -- dead waiters are left to remove
 end
@@ -63,13 +66,34 @@ local function release(lock, ticket)
   end
   advance(lock)
   saveLock(lock)
-  if not held and opens <= now then return GONE end
+  if not held and not paused then return GONE end
 end
 
-local function operate(kind, field, record, ticket)
-  local readable, lock = pcall(parseLock, field, record)
-  if not readable then return DAMAGED end
-  if kind == RENEW then return renew(lock, ticket) end
-  if kind == RELEASE or kind == CANCEL then return release(lock, ticket) end
-  return acquire(lock, ticket, kind ~= TRY)
+-- serveTable runs the operations whose numbers are in rest, and writes them along with those that are done.
+local function serveTable(tableKey, stored, done, rest, step, at, position)
+  if stored.err and not find(stored.err, '^WRONGTYPE') then error(stored) end
+  local usable, firstRow = not stored.err and openTable(tableKey, stored[1], args[at]), #reply
+  changes = done
+
+  for n, i in ipairs(rest) do
+    local kind, ticket, field = program[step + 2 * i - 1], args[4 + program[step + 2 * i]], args[at + i]
+    local record = done[field]
+    if record == nil then record = stored[i + 1] end
+    local readable, lock = pcall(parseLock, field, record)
+    local verdict, a, b
+    if not usable then verdict = FOREIGN
+    elseif not readable then verdict = DAMAGED
+    elseif kind == RENEW then verdict = renew(lock, ticket)
+    elseif kind >= RELEASE then verdict = release(lock, ticket)
+    else verdict, a, b = acquire(lock, ticket, kind ~= TRY) end
+    local row = firstRow + 7 * (n - 1)
+    reply[row + 1], reply[row + 2], reply[row + 3], reply[row + 4] = position + i - 1, verdict or 0, a or 0, b or 0
+    reply[row + 5], reply[row + 6], reply[row + 7] = 0, 0, 0
+  end
+
+  if not usable then return end
+  commit()
+  for row = firstRow, #reply - 1, 7 do
+    reply[row + 5], reply[row + 6], reply[row + 7] = epoch.clock, epoch.opens, epoch.cause
+  end
 end

@@ -39,15 +39,15 @@ local function tell(id, message)
 end
 
 local function grant(lock, entry)
-  entry.state, entry.token = HELD, highestToken + 1
-  entry.count = math.max(1, math.min(TOKEN_BLOCK, now + TOKEN_LEAD - highestToken))
-  highestToken, lock.holder = highestToken + entry.count, entry
+  local highest = math.max(epoch.clock, now)
+  entry.state, entry.token, entry.count = HELD, highest + 1, math.max(1, math.min(TOKEN_BLOCK, now + TOKEN_LEAD - highest))
+  epoch.clock, lock.holder = highest + entry.count, entry
 end
 
 -- advance drops a lapsed holder and hands a free lock to the first live waiter, who is told unless it is the caller.
 -- During a pause it does nothing: the stored lease may be older than one that was confirmed and lost.
 local function advance(lock, caller)
-  if opens > now or lock.holder and ends(lock.holder) > now then return end
+  if paused or lock.holder and ends(lock.holder) > now then return end
   lock.holder = nil
   while lock.first ~= NOBODY do
     local waiter = readWaiter(lock, lock.first)

@@ -1,8 +1,9 @@
 -- Reads and writes the records of a lock table. docs/formats.md describes them.
 --
---   L<name>      [entry] [newline <first waiter> <last waiter> <wary until>]
+--   L<name>      [q <first waiter> <last waiter> <wary until> newline] [entry]
 --   W<id><name>  entry newline <previous waiter> <next waiter>
 --   entry        <id> <lease> <text that only clients read> tab <state> <token> <token count> <stamp>
+--#include table.lua
 local HELD, REVOKED, WAITING, CANCELLED = 'h', 'r', 'w', 'c'
 local NOBODY = '-'
 local ID_LENGTH, CLIENT_ID_LENGTH, WAITER_TIMEOUT = 24, 16, 3000000
@@ -38,18 +39,16 @@ end
 local function parseLock(field, text)
   local lock = {field = field, first = NOBODY, last = NOBODY, wary = 0}
   if not text then return lock end
-  if sub(text, 1, 1) ~= '\n' then lock.holder, text = parseEntry(text) end
-  if text ~= '' then
-    local first, last, wary = match(text, '^\n(%S+) (%S+) (%d+)$')
-    lock.first, lock.last, lock.wary = first, last, wary + 0
-  end
+  local first, last, wary, holderAt = match(text, '^q (%S+) (%S+) (%d+)\n()')
+  if first then lock.first, lock.last, lock.wary, text = first, last, wary + 0, sub(text, holderAt) end
+  if text ~= '' then lock.holder = parseEntry(text) end
   return lock
 end
 
 local function saveLock(lock)
   local text = lock.holder and entryText(lock.holder) or ''
   if lock.first ~= NOBODY or lock.wary > now then
-    text = text .. format('\n%s %s %d', lock.first, lock.last, lock.wary)
+    text = format('q %s %s %d\n', lock.first, lock.last, lock.wary) .. text
   end
   changes[lock.field] = text ~= '' and text
 end

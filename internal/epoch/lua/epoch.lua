@@ -1,88 +1,68 @@
--- Notices that Redis may have lost writes to a hash. The hash's field 'epoch' is its header:
+-- Decides whether Redis may have lost writes to a hash. It needs observe.lua, and a second field, 'epoch:history':
 --
---   1 <replid> <run> <longest lease> <cause> <opens> <sequence> <mark>
+--   <run_id of the last writer> <longest lease of any client> <time of the last possible loss> <its cause>
 --
--- 1 is the format version of the whole hash. replid and run say which server wrote last ('0' if INFO was denied).
--- No lease from lost state outlives <opens>. <sequence> rises with each write. <mark> belongs to the feature.
-local replication = allowed('INFO', 'replication') and redis.pcall('INFO', 'replication')
-local blind = type(replication) ~= 'string'
+-- The hash is paused until no lease from before that loss can be live.
 
--- infoField cuts ids to 16 digits, which still tells servers apart.
 local function infoField(info, name)
-  local _, last = find(info, name, 1, true)
-  return last and match(sub(info, last + 1, last + 16), '^%w+')
+  return sub(match(info, name .. ':(%w+)') or '0', 1, 16)
 end
 
-local replid = not blind and infoField(replication, 'master_replid:')
-blind = not replid
--- A replica has its primary's replid, and would answer from old data.
-if not blind and not find(replication, 'role:master', 1, true) then
-  return redis.error_reply('READONLY replica')
+local function epochHeader(epoch)
+  return format('1 %s %s %016d', epoch.opens > now and 'p' or 'o', epoch.writer, epoch.clock)
 end
 
--- reviewEpoch is the slow path of readEpoch.
-local function reviewEpoch(header, seen, maxLease)
-  local NONE, RESTART, PROMOTION, EVICTION, ROLLBACK, UNKNOWN = 0, 1, 2, 3, 4, 5
-  local writer, run, longest, cause, opens, sequence, mark = '0', '0', maxLease, NONE, 0, 0, 0
+-- lastLoss returns the latest time at which this server may have lost writes, and why, given that it has another replid
+-- than the header. It returns nothing for the same process, which takes a new replid when its first replica attaches.
+local function lastLoss(header, sameProcess, server)
+  local RESTART, PROMOTION, EVICTION = 1, 2, 3
+  -- Redis does not tell when it was promoted.
+  if find(infoField(replication, 'master_replid2'), '[^0]') then return now, PROMOTION end
+  if not header and infoField(call('INFO', 'stats'), 'evicted_keys') ~= '0' then return now, EVICTION end
+  if not sameProcess then
+    -- A restart, or a slot that has moved here: harmless once this server has been up for a lease.
+    -- Uptime is rounded, up to a second too high.
+    return now - math.max(infoField(server, 'uptime_in_seconds') - 1, 0) * 1000000, RESTART
+  end
+end
+
+-- readEpoch takes a hash's header, or false if it has none, and the highest clock that the client had seen there before it
+-- sent this call. It returns nil for another format, or {writer, clock, opens, cause}, with history added if both fields
+-- must be written. With thorough, it also records maxLease for a calm hash.
+local function readEpoch(key, header, seen, maxLease, thorough)
+  local ROLLBACK, UNKNOWN = 4, 5
+  local state, writer, clock = 'o', '0', 0
   if header then
-    writer, run, longest, cause, opens, sequence, mark = match(header, '^1 (%x+) (%x+) (%d+) (%d) (%d+) (%d+) (%d+)$')
-    if not writer then return nil end
-    longest, cause, opens = tonumber(longest), tonumber(cause), tonumber(opens)
-    sequence, mark = tonumber(sequence), tonumber(mark)
+    state, writer, clock = match(header, '^1 ([op]) (%x+) (%d+)$')
+    if not state then return nil end
   end
-  local changed = not header
-  if maxLease > longest then
-    if opens > 0 then opens = opens + maxLease - longest end
-    longest, changed = maxLease, true
-  end
+  local epoch = {writer = replid or writer, clock = clock + 0, opens = 0, cause = 0}
+  local rolledBack = seen + 0 > epoch.clock
+  if header and state == 'o' and epoch.writer == writer and not rolledBack and not thorough then return epoch end
 
-  local lostAt, why
-  if blind then
-    if not header then lostAt, why = now, UNKNOWN end
-  elseif writer ~= replid then
+  local history = call('HGET', key, 'epoch:history')
+  local run, longest, lostAt, cause = match(history or '', '^(%x+) (%d+) (%d+) (%d)$')
+  run, longest, lostAt, cause = run or '0', math.max(longest or 0, maxLease), tonumber(lostAt) or 0, tonumber(cause) or 0
+
+  local at, why
+  if epoch.writer ~= writer then
     local server = call('INFO', 'server')
-    local thisRun = infoField(server, 'run_id:')
-    if find(infoField(replication, 'master_replid2:') or '0', '[^0]') then
-      -- Redis does not tell when it was promoted.
-      lostAt, why = now, PROMOTION
-    elseif not header and infoField(call('INFO', 'stats'), 'evicted_keys:') ~= '0' then
-      lostAt, why = now, EVICTION
-    elseif run ~= thisRun then
-      -- A restart, or a slot that moved here, which is harmless on a server that has been up for a lease. Uptime is
-      -- rounded, up to a second too high.
-      local uptime = math.max(infoField(server, 'uptime_in_seconds:') - 1, 0)
-      lostAt, why = now - uptime * 1000000, RESTART
-    end
-    -- What is left is the same server, which takes a new replid when its first replica attaches.
-    writer, run, changed = replid, thisRun, true
+    at, why = lastLoss(header, run == infoField(server, 'run_id'), server)
+    run = infoField(server, 'run_id')
+  elseif not header then
+    at, why = now, UNKNOWN
   end
-  if seen > sequence then lostAt, why = now, why or ROLLBACK end
+  if rolledBack then at, why = now, at and at + longest > now and why or ROLLBACK end
+  if at and at > lostAt and at + longest > now then lostAt, cause = at, why end
 
-  if lostAt then
-    if lostAt + longest > math.max(now, opens) then opens, cause = lostAt + longest, why end
-    -- Writes come slower than microseconds, so this is above every sequence number that was lost.
-    sequence, changed = math.max(now, seen, sequence), true
+  if lostAt + longest > now then
+    epoch.opens, epoch.cause = lostAt + longest, cause
+  elseif lostAt > 0 then
+    longest, lostAt, cause = maxLease, 0, 0  -- so that a MaxLease that nobody uses any more is forgotten
   end
-  return format('1 %s %s %d %d %d', writer, run, longest, cause, opens), cause, opens, sequence, mark, changed
-end
-
--- epochReader returns readEpoch(header, seen), for a client with the given longest lease. header is false if absent;
--- seen is the highest sequence number that the client had from this hash before it sent this call.
---
--- readEpoch returns the header's front part, cause, opens, sequence and mark, and whether the header must be written
--- even if nothing else is. It returns nil for a header of another format.
-local function epochReader(maxLease)
-  local unchanged = '^(1 ' .. (replid or '%x+') .. ' %x+ ' .. maxLease .. ' (%d) (%d+)) (%d+) (%d+)$'
-  return function(header, seen)
-    local front, cause, opens, sequence, mark = match(header or '', unchanged)
-    if front then
-      sequence = tonumber(sequence)
-      if seen <= sequence then return front, cause + 0, opens + 0, sequence, mark + 0, false end
-    end
-    return reviewEpoch(header, seen, tonumber(maxLease))
+  local text = format('%s %d %d %d', run, longest, lostAt, cause)
+  if text ~= history or rolledBack or epochHeader(epoch) ~= header then
+    epoch.history, epoch.clock = text, math.max(epoch.clock, seen)
   end
-end
-
-local function epochHeader(front, sequence, mark)
-  return format('%s %d %d', front, sequence, mark)
+  return epoch
 end
