@@ -1,0 +1,277 @@
+package lock_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/redistest"
+	"github.com/redlatch/redlatch/lock"
+)
+
+// onJob matches a request about the lock "job".
+const onJob = "\r\nLjob\r\n"
+
+func TestLostReplyNeverMakesALockBusyAgainstItself(t *testing.T) {
+	t.Parallel()
+	a, b, proxy, _ := pair(t, long)
+	fault := proxy.Once(redistest.DropReply, onJob)
+	h, err := a.TryLock(patient(t), "job")
+	wantNil(t, err)
+	await(t, fault.Struck)
+	wantEqual(t, "token in Redis", b.status("job").Holder.Token, h.Token())
+
+	fault = proxy.Once(redistest.DropReply, onJob)
+	a.unlock(h)
+	await(t, fault.Struck)
+	b.wantFree("job")
+}
+
+func TestLostReplyQueuesAWaiterOnce(t *testing.T) {
+	t.Parallel()
+	a, b, proxy, _ := pair(t, long)
+	h := b.lock("job")
+	fault := proxy.Once(redistest.DropReply, onJob)
+	later := a.lockLater(patient(t), "job")
+	await(t, fault.Struck)
+	b.unlock(h)
+	a.unlock(granted(t, later))
+	b.wantFree("job")
+}
+
+func TestCancelWhileTheReplyIsDelayed(t *testing.T) {
+	t.Parallel()
+	a, b, proxy, _ := pair(t, long)
+	fault := proxy.Once(redistest.HoldReply, onJob)
+	ctx, cancel := context.WithCancel(patient(t))
+	later := a.lockLater(ctx, "job")
+	await(t, fault.Struck)
+	cancel()
+	wantIs(t, await(t, later).err, context.Canceled)
+	b.cycle("job")
+	fault.Release()
+	wantNil(t, a.client.Close())
+	b.wantFree("job")
+}
+
+func TestAcquireThatArrivesAfterItsCancellationTakesNothing(t *testing.T) {
+	t.Parallel()
+	for name, lateBy := range map[string]time.Duration{"before its deadline": 0, "after its deadline": 2500 * time.Millisecond} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			a, b, proxy, server := pair(t, long)
+			acquire := proxy.Once(redistest.HoldRequest, onJob)
+			ctx, cancel := context.WithCancel(patient(t))
+			later := a.lockLater(ctx, "job")
+			await(t, acquire.Struck)
+			release := proxy.Once(redistest.HoldReply, onJob)
+			cancel()
+			wantIs(t, await(t, later).err, context.Canceled)
+			await(t, release.Struck)
+			release.Release()
+
+			b.cycle("job") // must not wipe the memory of the cancellation
+			time.Sleep(lateBy)
+			calls := number(server, "cmdstat_hmget")
+			acquire.Release()
+			redistest.Eventually(t, "the acquire has run", func() bool { return number(server, "cmdstat_hmget") > calls })
+			b.wantFree("job")
+		})
+	}
+}
+
+func TestUnlockWithACancelledContextStillReleases(t *testing.T) {
+	t.Parallel()
+	a, b, _, _ := pair(t, long)
+	h := a.lock("job")
+	if err := h.Unlock(within(t, 0)); err != nil {
+		wantIs(t, err, context.DeadlineExceeded)
+	}
+	b.cycle("job")
+}
+
+func TestUnlockWhileTheLinkIsDown(t *testing.T) {
+	t.Parallel()
+	t.Run("the lock lapses", func(t *testing.T) {
+		t.Parallel()
+		a, b, proxy, _ := pair(t, short)
+		h := a.lock("job")
+		proxy.Cut()
+		err := h.Unlock(patient(t))
+		wantIs(t, err, redlatch.ErrUnavailable)
+		wantText(t, err, "not confirmed")
+		wantIs(t, h.Context().Err(), context.Canceled)
+		b.cycle("job")
+	})
+	t.Run("the release follows when the link is back", func(t *testing.T) {
+		t.Parallel()
+		a, b, proxy, _ := pair(t, long)
+		h := a.lock("job")
+		proxy.Cut()
+		wantIs(t, h.Unlock(patient(t)), redlatch.ErrUnavailable)
+		proxy.Heal()
+		b.cycle("job")
+	})
+}
+
+func TestHoldOutlivesOneBadRenewal(t *testing.T) {
+	t.Parallel()
+	for name, actions := range map[string][]redistest.Action{
+		"dropped":            {redistest.DropRequest},
+		"reply dropped":      {redistest.DropReply},
+		"hung":               {redistest.HoldRequest},
+		"both requests hung": {redistest.HoldRequest, redistest.HoldReply},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			a, b, proxy, _ := pair(t, 2*short)
+			h := a.lock("job")
+			var last *redistest.Fault
+			for _, action := range actions {
+				last = proxy.Once(action, onJob)
+			}
+			await(t, last.Struck)
+			time.Sleep(2 * short)
+			wantLive(t, h)
+			b.wantBusy("job")
+		})
+	}
+}
+
+func TestRenewalsPassHungAcquires(t *testing.T) {
+	t.Parallel()
+	a, _, proxy, _ := pair(t, short)
+	h := a.lock("job")
+	for _, name := range numbered("bulk", 4) {
+		fault := proxy.Once(redistest.HoldRequest, "Lbulk")
+		a.lockLater(patient(t), name)
+		await(t, fault.Struck)
+	}
+	time.Sleep(2 * short)
+	wantLive(t, h)
+	a.unlock(h)
+}
+
+func TestBlackHoledHolderEndsBeforeTheNextIsIn(t *testing.T) {
+	t.Parallel()
+	a, b, proxy, _ := pair(t, short)
+	first := a.lock("job")
+	ended := watch(first)
+	later := b.lockLater(patient(t), "job")
+	b.awaitWaiters("job", 1)
+	proxy.BlackHole()
+
+	second := granted(t, later)
+	wantEqual(t, "the first hold had ended", ended(), true)
+	wantHigher(t, second.Token(), first.Token())
+	if time.Now().Before(first.Expiry()) {
+		t.Fatal("the second hold came before the first's Expiry")
+	}
+
+	proxy.Heal()
+	a.wantBusy("job")
+	wantIs(t, context.Cause(first.Context()), lock.ErrLost)
+	wantIs(t, first.Unlock(patient(t)), lock.ErrLost)
+	wantNil(t, a.client.Close())
+	wantEqual(t, "token in Redis", b.status("job").Holder.Token, second.Token())
+}
+
+func TestSlowReplyDoesNotStretchTheLease(t *testing.T) {
+	t.Parallel()
+	const lease = 2 * short
+	a, b, proxy, _ := pair(t, lease)
+	grant := proxy.Once(redistest.HoldReply, onJob)
+	later := a.lockLater(patient(t), "job")
+	await(t, grant.Struck)
+	time.Sleep(lease / 4) // more than the margin
+	grant.Release()
+	ended := watch(granted(t, later))
+	proxy.BlackHole()
+	b.lock("job")
+	wantEqual(t, "the first hold had ended", ended(), true)
+}
+
+func TestLostHoldStaysLostAndTheNextIsRenewed(t *testing.T) {
+	t.Parallel()
+	a, b, proxy, _ := pair(t, short)
+	first := a.lock("job")
+	proxy.Cut()
+	awaitLoss(t, first)
+	proxy.Heal()
+
+	second := a.lock("job")
+	wantIs(t, first.Unlock(patient(t)), lock.ErrLost)
+	time.Sleep(3 * short)
+	wantLive(t, second)
+	b.wantBusy("job")
+	wantIs(t, context.Cause(first.Context()), lock.ErrLost)
+}
+
+func TestEveryCallReturnsWhenItsContextEnds(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	proxy := redistest.NewProxy(t, server.Addr)
+	// With no time-out on the socket, only the context can end these calls.
+	a := peerOn(t, redis.NewClient(&redis.Options{Addr: proxy.Addr, ReadTimeout: -1}), long).fresh()
+	h := a.lock("held")
+	proxy.BlackHole()
+	for name, call := range map[string]func(ctx context.Context) error{
+		"Lock":         func(ctx context.Context) error { return errorOf(a.Lock(ctx, "job")) },
+		"TryLock":      func(ctx context.Context) error { return errorOf(a.TryLock(ctx, "job")) },
+		"Do":           func(ctx context.Context) error { return a.Do(ctx, "job", nil) },
+		"Unlock":       h.Unlock,
+		"List":         func(ctx context.Context) error { return errorOf(a.inspector.List(ctx)) },
+		"ForceRelease": func(ctx context.Context) error { return errorOf(a.inspector.ForceRelease(ctx, "job")) },
+		"DeclareFresh": a.client.DeclareFresh,
+	} {
+		err := call(within(t, 200*time.Millisecond))
+		if !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, lock.ErrLocked) || errors.Is(err, lock.ErrLost) {
+			t.Errorf("%s returned %v", name, err)
+		}
+	}
+	wantIs(t, errorOf(a.Lock(context.Background(), "no deadline")), redlatch.ErrUnavailable)
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+func TestDeadServerIsUnavailableNotBusy(t *testing.T) {
+	t.Parallel()
+	p := newPeer(t, "127.0.0.1:"+redistest.ReservePort(t), long)
+	for _, acquire := range []func(context.Context, string) (*lock.Hold, error){p.TryLock, p.Lock} {
+		_, err := acquire(patient(t), "job")
+		wantIs(t, err, redlatch.ErrUnavailable)
+		if errors.Is(err, lock.ErrLocked) || errors.Is(err, context.DeadlineExceeded) {
+			t.Fatalf("%v passes for another error", err)
+		}
+	}
+	wantNil(t, p.client.Close())
+}
+
+func TestWaiterInLineRidesOutAnOutage(t *testing.T) {
+	t.Parallel()
+	a, b, proxy, _ := pair(t, long)
+	h := b.lock("job")
+	later := a.lockLater(patient(t), "job")
+	b.awaitWaiters("job", 1)
+	a.wantBusy("job") // so a has had Redis's answer
+	proxy.Cut()
+
+	_, err := a.Lock(within(t, 6*time.Second), "job")
+	wantIs(t, err, context.DeadlineExceeded)
+	wantIs(t, err, redlatch.ErrUnavailable)
+	b.unlock(h)
+	proxy.Heal()
+	granted(t, later)
+}
+
+func TestLinkTooSlowForTheLeaseIsAnError(t *testing.T) {
+	t.Parallel()
+	a, _, proxy, _ := pair(t, short)
+	quick := must(lock.New(a.client, lock.Config{Lease: 200 * time.Millisecond}))
+	proxy.Delay(150 * time.Millisecond)
+	wantText(t, errorOf(quick.TryLock(patient(t), "job")), "use a longer lease")
+}

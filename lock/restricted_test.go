@@ -1,0 +1,202 @@
+package lock_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/redistest"
+	"github.com/redlatch/redlatch/lock"
+)
+
+// smallestACL is the one in docs/connecting.md.
+const smallestACL = "~test:* &test:* +eval +evalsha +time +info +exists +hget +hmget +hset +hdel +hscan +hrandfield " +
+	"+publish +subscribe +ping +client"
+
+func restrictedPeer(t *testing.T, server *redistest.Server, lease time.Duration) *peer {
+	t.Helper()
+	return peerOn(t, redis.NewClient(&redis.Options{Addr: server.Addr, Username: "app", Password: "secret"}), lease)
+}
+
+func TestRestrictedUsers(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		rules, warning string
+	}{
+		"only the prefix":         {"~test:* &test:* +@all", ""},
+		"the smallest ACL":        {smallestACL, ""},
+		"no pub/sub commands":     {"~test:* &test:* +@all -@pubsub", "pub/sub is denied"},
+		"no channels":             {"~test:* +@all", "pub/sub is denied"},
+		"no CONFIG, INFO, CLIENT": {"~test:* &test:* +@all -config -info -client", "INFO is denied"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server := redistest.Start(t, "user app on >secret "+c.rules)
+			a, b := restrictedPeer(t, server, 9*time.Second).fresh(), restrictedPeer(t, server, 9*time.Second)
+			for _, check := range contract {
+				check(t, a, b)
+			}
+			if c.warning != "" {
+				wantEqual(t, "warnings", a.log.count(c.warning), 1)
+			}
+			wantEqual(t, "log entries", a.log.count("\n"), min(len(c.warning), 1))
+			for _, entry := range must(server.Admin.ACLLog(patient(t), 100).Result()) {
+				if !strings.HasPrefix(entry.Object, "client") { // go-redis's own handshake
+					t.Errorf("ACL LOG has %s", entry.Object)
+				}
+			}
+			for _, key := range must(server.Admin.Keys(patient(t), "*").Result()) {
+				wantEqual(t, key+" is under the prefix", strings.HasPrefix(key, "test:"), true)
+			}
+		})
+	}
+}
+
+func TestServerWithInfoRemoved(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t, `rename-command INFO ""`, `rename-command PUBLISH ""`)
+	a := newPeer(t, server.Addr, long).fresh()
+	waiterGetsIn(t, a, newPeer(t, server.Addr, long))
+	wantEqual(t, "warnings", a.log.count("INFO is denied"), 1)
+}
+
+func TestRefusalIsNotRetriedAndShowsNoPassword(t *testing.T) {
+	t.Parallel()
+	for want, rules := range map[string]string{
+		"refused the user name or password": "on >another ~* +@all",
+		"the keys under the prefix":         "on >secret ~other:* +@all",
+	} {
+		p := restrictedPeer(t, redistest.Start(t, "user app "+rules), long)
+		_, err := p.Lock(patient(t), "job")
+		wantText(t, err, want)
+		if errors.Is(err, redlatch.ErrUnavailable) || strings.Contains(err.Error(), "secret") {
+			t.Fatalf("got %v", err)
+		}
+	}
+}
+
+func TestScriptFlushBetweenAnyTwoCalls(t *testing.T) {
+	t.Parallel()
+	for _, server := range []*redistest.Server{redistest.Start(t), redistest.StartCluster(t, 1)[0]} {
+		a, b := newPeer(t, server.Addr, long).fresh(), newPeer(t, server.Addr, long)
+		stop := make(chan struct{})
+		var flusher sync.WaitGroup
+		flusher.Go(func() {
+			for {
+				select {
+				case <-stop:
+					return
+				case <-time.After(time.Millisecond):
+					server.Admin.ScriptFlush(t.Context())
+				}
+			}
+		})
+		for _, check := range contract {
+			server.Do("SCRIPT", "FLUSH")
+			check(t, a, b)
+		}
+		close(stop)
+		flusher.Wait()
+	}
+}
+
+func TestFullServerRenewsAndReleasesButGrantsNothingNew(t *testing.T) {
+	t.Parallel()
+	a, b, _, server := pair(t, short)
+	kept, plain := a.lock("kept"), a.lock("plain")
+	later := b.lockLater(patient(t), "kept")
+	b.awaitWaiters("kept", 1)
+	server.Do("CONFIG", "SET", "maxmemory", "1")
+
+	for deadline := time.Now().Add(2 * short); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		_, err := a.Lock(patient(t), "new")
+		wantIs(t, err, redlatch.ErrUnavailable)
+		wantText(t, err, "out of memory")
+	}
+	a.unlock(plain)
+	a.unlock(kept)
+	b.unlock(granted(t, later))
+
+	server.Do("CONFIG", "SET", "maxmemory", "0")
+	for _, name := range []string{"kept", "plain", "new"} {
+		b.wantFree(name)
+	}
+}
+
+func TestDamagedRecordHarmsOnlyItsOwnName(t *testing.T) {
+	t.Parallel()
+	a, b, _, server := pair(t, long)
+	h := a.lock("job")
+	table := tableOf(t, a, "job")
+	a.unlock(h)
+	for _, damage := range []string{"junk", "q - -\n", "abc 1 \th x", "abc\th 1 1 1"} {
+		server.Do("HSET", table, "Ljob", damage)
+		later := []<-chan outcome{a.lockLater(patient(t), "job")}
+		for _, name := range numbered("other", 64) {
+			later = append(later, a.lockLater(patient(t), name))
+		}
+		wantText(t, await(t, later[0]).err, "damaged")
+		for _, l := range later[1:] {
+			a.unlock(granted(t, l))
+		}
+		wantEqual(t, "damaged", b.status("job").Damaged, true)
+		must(b.inspector.ForceRelease(patient(t), "job"))
+		b.wantFree("job")
+	}
+}
+
+func TestQueueMendsItselfAroundADamagedWaiter(t *testing.T) {
+	t.Parallel()
+	a, b, _, server := pair(t, long)
+	h := a.lock("job")
+	table := tableOf(t, a, "job")
+	done := make(chan error, 3)
+	for i := range 3 {
+		waiter := newPeer(t, server.Addr, long)
+		go func() { done <- waiter.Do(patient(t), "job", func(ctx context.Context) error { return ctx.Err() }) }()
+		b.awaitWaiters("job", i+1)
+	}
+	last := strings.Fields(server.Do("HGET", table, "Ljob"))[2]
+	for _, field := range must(server.Admin.HKeys(patient(t), table).Result()) {
+		if field[0] == 'W' && !strings.Contains(field, last) {
+			server.Do("HSET", table, field, "junk")
+		}
+	}
+	a.unlock(h)
+	for range 3 {
+		wantNil(t, await(t, done))
+	}
+}
+
+func TestForeignTableIsRefusedAndLeftAlone(t *testing.T) {
+	t.Parallel()
+	a, b, _, server := pair(t, long)
+	h := a.lock("job")
+	table := tableOf(t, a, "job")
+	a.unlock(h)
+	for _, plant := range [][]string{{"HSET", table, "epoch", "2 from the future"}, {"SET", table, "a string"}} {
+		server.Do(plant...)
+		dump := server.Do("DUMP", table)
+		wantText(t, errorOf(a.Lock(patient(t), "job")), "other data or a newer format")
+		wantText(t, errorOf(b.inspector.List(patient(t))), "other data or a newer format")
+		a.wantFree("warm-up") // in another table
+		wantEqual(t, "the table", server.Do("DUMP", table), dump)
+	}
+}
+
+func TestPrefixesShareNothing(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	for prefix, name := range map[string]string{"a": "b:c", "a:b": "c", "a*": "b:c", "": "b:c"} {
+		client := must(redlatch.New(server.Admin, redlatch.Config{Prefix: prefix}))
+		t.Cleanup(func() { _ = client.Close() })
+		wantNil(t, client.DeclareFresh(patient(t)))
+		wantNil(t, errorOf(must(lock.New(client, lock.Config{})).TryLock(patient(t), name)))
+	}
+}
