@@ -1,0 +1,27 @@
+//go:build !unix
+
+package cli
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/redlatch/redlatch/lock"
+)
+
+var errNoGroups = errors.New("run needs Unix process groups to stop a command whose lock is lost; use WSL, or the lock package")
+
+var passedSignals = []os.Signal{os.Interrupt}
+
+func endsProgram(syscall.Signal) bool { return true }
+
+func supervise(*exec.Cmd, *lock.Hold, time.Duration, <-chan os.Signal) (int, error) {
+	return 0, errNoGroups
+}
+
+func guard(*cobra.Command, []string) error { return errNoGroups }

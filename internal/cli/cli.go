@@ -1,0 +1,109 @@
+// Package cli is the redlatch command. It uses only the library's public API.
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"runtime/debug"
+	"strings"
+
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/spf13/cobra"
+)
+
+// The exit codes. Those of run stay clear of the ones that commands usually give.
+const (
+	exitFailed        = 1
+	exitUsage         = 2
+	exitBusy          = 75
+	exitLost          = 76
+	exitRunFailed     = 125
+	exitNotExecutable = 126
+	exitNotFound      = 127
+	exitSignalBase    = 128
+)
+
+// exitError ends the program with a code, and with a message unless err is nil.
+type exitError struct {
+	code int
+	err  error
+}
+
+func (e *exitError) Error() string { return fmt.Sprintf("exit code %d: %v", e.code, e.err) }
+
+// action adapts a command's work to cobra. It gives every error a code, so that those without one are cobra's own.
+func action(code int, work func(cmd *cobra.Command, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		err := work(cmd, args)
+		if _, coded := errors.AsType[*exitError](err); err == nil || coded {
+			return err
+		}
+		return &exitError{code, err}
+	}
+}
+
+// quotedURL matches a URL that cobra quotes because it was misplaced. It may hold a password.
+var quotedURL = regexp.MustCompile(`://.*`)
+
+// Main runs the command and returns its exit code.
+func Main(args []string) int {
+	logging.Disable() // go-redis would print every failed dial; the errors say it once
+	root := newRoot()
+	root.SetArgs(args)
+	cmd, err := root.ExecuteC()
+	if err == nil {
+		return 0
+	}
+	exit, coded := errors.AsType[*exitError](err)
+	if !coded {
+		exit = &exitError{exitUsage, fmt.Errorf("%s; see %q", quotedURL.ReplaceAllString(err.Error(), "://…"), cmd.CommandPath()+" --help")}
+		if cmd.Name() == "run" {
+			exit.code = exitRunFailed
+		}
+	}
+	if exit.err != nil {
+		complain(exit.err)
+	}
+	return exit.code
+}
+
+// flagNames turns the library's field names into the flags that set them.
+var flagNames = strings.NewReplacer(
+	"Config.MaxLease", "--max-lease", "MaxLease", "--max-lease", "Config.Lease", "--lease",
+	"Config.Prefix", "--prefix", "Config.Label", "--label",
+)
+
+// complain prints an error as one line.
+func complain(err error) {
+	text := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "redlatch: "), "lock: ")
+	fmt.Fprintln(os.Stderr, "redlatch:", strings.Join(strings.Fields(flagNames.Replace(text)), " "))
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "redlatch",
+		Short:         "Distributed locks on Redis",
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	server := &serverFlags{}
+	server.register(root)
+	root.AddCommand(newDemo(server), newRun(server), newLocks(server), helper(guardCommand, guard), helper(actorCommand, server.actor))
+	return root
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return cmp.Or(info.Main.Version, "(devel)")
+	}
+	return "(unknown)"
+}
+
+// helper returns a hidden subcommand, which the program runs as a process of its own.
+func helper(name string, work func(cmd *cobra.Command, args []string) error) *cobra.Command {
+	return &cobra.Command{Use: name, Hidden: true, RunE: action(exitFailed, work)}
+}

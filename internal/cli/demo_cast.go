@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+)
+
+// actorProcess is the director's end of an actor. An actor reports an empty list when it is ready, waits for its cue,
+// reports its sales, and ends with its input.
+type actorProcess struct {
+	cmd     *exec.Cmd
+	cues    io.Writer
+	reports *json.Decoder
+}
+
+type troupe []*actorProcess
+
+// cast starts an actor for each role, and waits until all are ready. Dismiss them also after an error.
+func (d *demo) cast(ctx context.Context, roles ...string) (actors troupe, err error) {
+	for _, role := range roles {
+		actor, err := d.startActor(ctx, role)
+		if err != nil {
+			return actors, fmt.Errorf("start a process: %w", err)
+		}
+		actors = append(actors, actor)
+	}
+	for _, actor := range actors {
+		if err := actor.report(new([]sale)); err != nil {
+			return actors, err
+		}
+	}
+	return actors, nil
+}
+
+func (d *demo) startActor(ctx context.Context, role string) (*actorProcess, error) {
+	cmd, err := helperProcess(ctx, actorCommand, role, "--prefix", d.server.prefix, "--max-lease", demoLease.String())
+	if err != nil {
+		return nil, err
+	}
+	cmd.Env = append(os.Environ(), urlVariable+"="+d.server.givenURL()) // not an argument, which ps shows to all
+	cmd.Stderr = os.Stderr
+	cues, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	reports, err := cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	return &actorProcess{cmd, cues, json.NewDecoder(reports)}, cmd.Start()
+}
+
+func (a *actorProcess) pid() int { return a.cmd.Process.Pid }
+
+func (a *actorProcess) cue() { _, _ = fmt.Fprintln(a.cues) } // report notices an actor that has died
+
+func (a *actorProcess) kill() { _ = a.cmd.Process.Kill() }
+
+func (a *actorProcess) report(sales *[]sale) error {
+	if err := a.reports.Decode(sales); err != nil {
+		return fmt.Errorf("process %d ended early: %w", a.pid(), err)
+	}
+	return nil
+}
+
+func (t troupe) dismiss() {
+	for _, actor := range t {
+		actor.kill()
+		_ = actor.cmd.Wait()
+	}
+}
