@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/redlatch/redlatch/internal/core"
 	"github.com/redlatch/redlatch/internal/epoch"
@@ -60,6 +61,12 @@ func connect(ctx context.Context, target *target, settings core.Settings) (*Clie
 		return nil, fmt.Errorf("%w: no answer from %s (%w); %s", ErrUnavailable, target.address(), err, cure)
 	case script.Transient(err) && script.HasCode(err, ""):
 		return nil, fmt.Errorf("%w; the address is %s: %s", err, target.address(), cure)
+	case target.topology == sentinel && script.HasCode(err, "redis:"): // go-redis's word for a nil reply
+		return nil, errors.New("redlatch: the Sentinels know no such primary; check the primary's name in the URL")
+	case target.topology == sentinel && (script.HasCode(err, "WRONGPASS") || script.HasCode(err, "NOAUTH")):
+		return nil, fmt.Errorf("%w; Sentinels take theirs from the options sentinel_username and sentinel_password", err)
+	case strings.Contains(err.Error(), "cluster support disabled"):
+		return nil, errors.New("redlatch: the server is not part of a Cluster; use a redis:// URL")
 	}
 	return nil, err
 }

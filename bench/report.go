@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// median returns the median of each measure over the rounds, and the sum of the failures.
+// median returns the median of each measure over the rounds, and the sums of the counts.
 func (r result) median() sample {
 	of := func(measure func(sample) float64) float64 {
 		sorted := slices.SortedFunc(slices.Values(r.samples), func(a, b sample) int { return cmp.Compare(measure(a), measure(b)) })
@@ -21,7 +21,7 @@ func (r result) median() sample {
 		serverCPU:   of(func(s sample) float64 { return s.serverCPU }),
 	}
 	for _, s := range r.samples {
-		m.failures += s.failures
+		m.calls, m.failures = m.calls+s.calls, m.failures+s.failures
 	}
 	return m
 }

@@ -42,7 +42,7 @@ const (
 // sample is what one round measured.
 type sample struct {
 	perSecond, p50, p99, allocations, serverCPU float64 // times in µs
-	failures                                    int64
+	calls, failures                             int64
 }
 
 type result struct {
@@ -95,8 +95,11 @@ func (w workload) run(h *harness, server *redistest.Server, locks []withLock, le
 		}
 	}
 	slices.Sort(times)
-	calls := float64(len(times))
-	s.p50, s.p99 = times[len(times)/2].Seconds()*1e6, times[len(times)*99/100].Seconds()*1e6
+	s.calls = int64(len(times))
+	calls := float64(max(s.calls, 1))
+	if len(times) > 0 {
+		s.p50, s.p99 = times[len(times)/2].Seconds()*1e6, times[len(times)*99/100].Seconds()*1e6
+	}
 	s.allocations, s.serverCPU = mallocs/calls, cpu/calls*1e6
 	return s
 }

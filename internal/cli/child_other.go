@@ -5,7 +5,6 @@ package cli
 import (
 	"errors"
 	"os"
-	"os/exec"
 	"syscall"
 	"time"
 
@@ -20,8 +19,9 @@ var passedSignals = []os.Signal{os.Interrupt}
 
 func endsProgram(syscall.Signal) bool { return true }
 
-func supervise(*exec.Cmd, *lock.Hold, time.Duration, <-chan os.Signal) (int, error) {
+func supervise(_, _ []string, _ *lock.Hold, _ time.Duration, _ <-chan os.Signal) (int, error) {
 	return 0, errNoGroups
 }
 
+func gate(*cobra.Command, []string) error  { return errNoGroups }
 func guard(*cobra.Command, []string) error { return errNoGroups }

@@ -5,7 +5,6 @@ package cli
 import (
 	"errors"
 	"os"
-	"os/exec"
 	"os/signal"
 	"syscall"
 	"time"
@@ -23,27 +22,30 @@ var passedSignals = []os.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIG
 
 func endsProgram(s syscall.Signal) bool { return s != unix.SIGWINCH }
 
-// supervise runs child in a process group of its own, and returns its exit code once nothing of the group is left.
-func supervise(child *exec.Cmd, hold *lock.Hold, lease time.Duration, signals <-chan os.Signal) (code int, err error) {
+// supervise runs a command in a process group of its own, and returns its exit code once nothing of the group is left.
+func supervise(argv, env []string, hold *lock.Hold, lease time.Duration, signals <-chan os.Signal) (code int, err error) {
 	guard, err := startGuard()
 	if err != nil {
 		return 0, err
 	}
 	defer guard.dismiss()
 	signal.Notify(make(chan os.Signal, 1), unix.SIGTSTP) // a suspended redlatch would lose the lock
-	child.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	dieWithParent(child.SysProcAttr)
-	if hold.Context().Err() != nil {
-		return 0, nil // the caller's Unlock reports the loss
+	group, opener, err := startGated(argv, env)
+	if err != nil {
+		return 0, err
 	}
-	if err := child.Start(); err != nil {
-		return 0, cannotStart(err)
+	defer opener.Close()
+	if err := guard.awaitReady(); err != nil {
+		return 0, err
 	}
 
-	group := processGroup(child.Process.Pid)
 	margin := min(lease/10, 250*time.Millisecond)
 	timeLeft := func() time.Duration { return time.Until(hold.Expiry()) - margin }
 	guard.allow(group, timeLeft())
+	if hold.Context().Err() != nil {
+		return 0, nil // the caller's Unlock reports the loss
+	}
+	_, _ = opener.Write([]byte{0}) // if the leader has died, waiting for it tells how
 	exited := make(chan int, 1)
 	go func() { exited <- group.waitForLeader() }()
 

@@ -92,7 +92,8 @@ func newRoot() *cobra.Command {
 	}
 	server := &serverFlags{}
 	server.register(root)
-	root.AddCommand(newDemo(server), newRun(server), newLocks(server), helper(guardCommand, guard), helper(actorCommand, server.actor))
+	root.AddCommand(newDemo(server), newRun(server), newLocks(server))
+	root.AddCommand(helper(guardCommand, guard), helper(gateCommand, gate), helper(actorCommand, server.actor))
 	return root
 }
 
@@ -101,9 +102,4 @@ func version() string {
 		return cmp.Or(info.Main.Version, "(devel)")
 	}
 	return "(unknown)"
-}
-
-// helper returns a hidden subcommand, which the program runs as a process of its own.
-func helper(name string, work func(cmd *cobra.Command, args []string) error) *cobra.Command {
-	return &cobra.Command{Use: name, Hidden: true, RunE: action(exitFailed, work)}
 }

@@ -14,8 +14,6 @@ import (
 	"github.com/redlatch/redlatch/lock"
 )
 
-const actorCommand = "demo-actor"
-
 const (
 	roleCareless = "careless" // sells with no lock
 	roleSeller   = "seller"   // sells under the lock

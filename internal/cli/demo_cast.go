@@ -24,7 +24,7 @@ func (d *demo) cast(ctx context.Context, roles ...string) (actors troupe, err er
 	for _, role := range roles {
 		actor, err := d.startActor(ctx, role)
 		if err != nil {
-			return actors, fmt.Errorf("start a process: %w", err)
+			return actors, err
 		}
 		actors = append(actors, actor)
 	}
@@ -43,15 +43,8 @@ func (d *demo) startActor(ctx context.Context, role string) (*actorProcess, erro
 	}
 	cmd.Env = append(os.Environ(), urlVariable+"="+d.server.givenURL()) // not an argument, which ps shows to all
 	cmd.Stderr = os.Stderr
-	cues, err := cmd.StdinPipe()
-	if err != nil {
-		return nil, err
-	}
-	reports, err := cmd.StdoutPipe()
-	if err != nil {
-		return nil, err
-	}
-	return &actorProcess{cmd, cues, json.NewDecoder(reports)}, cmd.Start()
+	cues, reports, err := startPiped(cmd)
+	return &actorProcess{cmd, cues, json.NewDecoder(reports)}, err
 }
 
 func (a *actorProcess) pid() int { return a.cmd.Process.Pid }

@@ -20,7 +20,8 @@ import (
 // guardProcess is a second process that kills the command's group if redlatch is killed or stopped and cannot.
 type guardProcess struct {
 	cmd    *exec.Cmd
-	orders io.WriteCloser
+	orders io.Writer
+	ready  io.Reader
 }
 
 func startGuard() (*guardProcess, error) {
@@ -29,14 +30,15 @@ func startGuard() (*guardProcess, error) {
 		return nil, err
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // out of reach of signals meant for redlatch's group
-	orders, err := cmd.StdinPipe()
-	if err == nil {
-		err = cmd.Start()
+	orders, ready, err := startPiped(cmd)
+	return &guardProcess{cmd, orders, ready}, err
+}
+
+func (g *guardProcess) awaitReady() error {
+	if _, err := g.ready.Read(make([]byte, 1)); err != nil {
+		return fmt.Errorf("the guard process did not start: %w", err)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("start the guard process: %w", err)
-	}
-	return &guardProcess{cmd, orders}, nil
+	return nil
 }
 
 // allow lets the group live for that much longer.
@@ -52,6 +54,7 @@ func (g *guardProcess) dismiss() {
 // guard is the guard process. It kills the group when its time is up or the orders end.
 func guard(*cobra.Command, []string) error {
 	signal.Ignore(passedSignals...)
+	fmt.Println() // ready
 	var group processGroup
 	var timer *time.Timer
 	for orders := bufio.NewReader(os.Stdin); ; {

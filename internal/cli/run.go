@@ -23,8 +23,6 @@ import (
 	"github.com/redlatch/redlatch/lock"
 )
 
-const guardCommand = "guard-child"
-
 type runFlags struct {
 	server      *serverFlags
 	wait, lease time.Duration
@@ -67,7 +65,6 @@ func (f *runFlags) run(ctx context.Context, name string, argv []string) error {
 	if f.wait < 0 {
 		return fmt.Errorf("--wait is %v; use 0 or more, or leave it out to wait for ever", f.wait)
 	}
-	child := exec.Command(argv[0], argv[1:]...)
 	if _, err := exec.LookPath(argv[0]); err != nil {
 		return cannotStart(err)
 	}
@@ -94,9 +91,8 @@ func (f *runFlags) run(ctx context.Context, name string, argv []string) error {
 		return err
 	}
 
-	child.Env = append(os.Environ(), "REDLATCH_TOKEN="+strconv.FormatInt(hold.Token(), 10))
-	child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
-	code, err := supervise(child, hold, cmp.Or(f.lease, min(lock.DefaultLease, client.MaxLease())), signals)
+	env := append(os.Environ(), "REDLATCH_TOKEN="+strconv.FormatInt(hold.Token(), 10))
+	code, err := supervise(argv, env, hold, cmp.Or(f.lease, min(lock.DefaultLease, client.MaxLease())), signals)
 
 	if err := hold.Unlock(ctx); errors.Is(err, lock.ErrLost) {
 		return &exitError{exitLost, fmt.Errorf("the command on %q was stopped or cannot be trusted: %w", name, err)}
@@ -166,13 +162,4 @@ func printable(r rune) rune {
 		return r
 	}
 	return '?'
-}
-
-// helperProcess returns a command that runs this program's hidden subcommand.
-func helperProcess(ctx context.Context, args ...string) (*exec.Cmd, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, fmt.Errorf("find this program: %w", err)
-	}
-	return exec.CommandContext(ctx, self, args...), nil
 }

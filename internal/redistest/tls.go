@@ -2,6 +2,7 @@ package redistest
 
 import (
 	"crypto/ed25519"
+	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
 	"net"
@@ -21,7 +22,7 @@ func StartTLS(t T, config ...string) (s *Server, addr, cert string) {
 	public, private, err := ed25519.GenerateKey(nil)
 	check(err)
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
-	certDER, err := x509.CreateCertificate(nil, template, template, public, private)
+	certDER, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	check(err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(private)
 	check(err)

@@ -1,0 +1,89 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - gocognit
+    - gocritic
+    - gosec
+    - intrange
+    - misspell
+    - nilnesserr
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usetesting
+    - wastedassign
+  settings:
+    gocognit:
+      min-complexity: 30
+    gosec:
+      excludes:
+        - G104 # errcheck's job
+        - G115 # conversions of counts that a batch bounds
+        - G204 # running the user's command is the point
+        - G702
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    usetesting:
+      context-background: false # a test's context ends before its clean-up
+    depguard:
+      # Imports point one way: cmd → features → root → internal.
+      rules:
+        root:
+          files: ["${base-path}/*.go", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - github.com/redis/go-redis/v9
+            - github.com/redlatch/redlatch/internal
+        internal:
+          files: ["**/internal/**", "!**/internal/cli/**"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - github.com/redis/go-redis/v9
+            - github.com/redlatch/redlatch/internal
+            - github.com/zeebo/xxh3
+            - go.uber.org/goleak
+        features: # nothing heavy, and no other feature
+          files: ["${base-path}/lock/*.go", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - github.com/redlatch/redlatch$
+            - github.com/redlatch/redlatch/internal
+        command:
+          files: ["**/internal/cli/**", "!$test"]
+          deny:
+            - pkg: github.com/redlatch/redlatch/internal
+              desc: the command uses only the public API
+        library:
+          files: ["!$test", "!**/bench/**", "!**/cmd/**"]
+          deny:
+            - pkg: github.com/redlatch/redlatch/internal/redistest
+              desc: for tests and benchmarks only
+            - pkg: github.com/redlatch/redlatch/internal/cli
+              desc: only cmd/redlatch imports the command
+  exclusions:
+    presets:
+      - std-error-handling
+    rules:
+      - path: (_test\.go|internal/redistest/|^bench/)
+        linters: [gosec] # seeded randomness, throwaway passwords and files
+formatters:
+  enable:
+    - gofmt
+    - goimports
+  settings:
+    goimports:
+      local-prefixes: [github.com/redlatch/redlatch]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,27 @@
+LINT_VERSION := v2.15.0
+LINT := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)/golangci-lint
+
+.PHONY: test bench lint
+
+# Runs every test, on the server named by REDIS_SERVER, or on one that it finds or installs.
+test:
+	@server=$$(scripts/redis-server) && set -x && \
+		REDIS_SERVER="$$server" go test -race -count=1 -p 1 -parallel 8 $(TEST_FLAGS) ./... && \
+		REDIS_SERVER="$$server" go -C bench test -count=1 $(TEST_FLAGS) ./...
+
+# Prints the tables of docs/benchmarks.md. "make bench BENCH_FLAGS=-h" lists ways to run less.
+bench:
+	@server=$$(scripts/redis-server) && REDIS_SERVER="$$server" go -C bench run . $(BENCH_FLAGS)
+
+lint: $(LINT)
+	$(LINT) run ./...
+	cd bench && $(LINT) run ./...
+	go vet ./...
+	go -C bench vet ./...
+	GOOS=darwin go vet ./...
+	GOOS=windows go vet ./...
+	go mod tidy -diff
+	go -C bench mod tidy -diff
+
+$(LINT):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

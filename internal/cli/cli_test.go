@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/redlatch/redlatch/internal/redistest"
+)
+
+func TestMistakesGetOneLineWithTheCure(t *testing.T) {
+	t.Parallel()
+	url := "redis://:hunter2@" + redistest.Start(t, "requirepass hunter2").Addr
+	dead := "redis://:hunter2@127.0.0.1:" + redistest.ReservePort(t)
+	for _, c := range []struct {
+		url, args string
+		code      int
+		want      string
+	}{
+		{"", "run job -- true", exitRunFailed, "give --url"},
+		{"", "locks list", exitFailed, "set REDLATCH_URL"},
+		{":hunter2@host", "locks list", exitFailed, "must start with redis://"},
+		{dead, "run job -- true", exitRunFailed, "check that Redis runs"},
+		{dead, "demo", exitFailed, "check that Redis runs"},
+		{strings.Replace(url, "hunter2", "hunter3", 1), "locks list", exitFailed, "refused the user name or password"},
+		{url, "run  -- true", exitRunFailed, "the name is empty"},
+		{url, "locks show ", exitFailed, "the name is empty"},
+		{url, "run --lease 1m job -- true", exitRunFailed, "--lease 1m0s is above --max-lease 10s; use a shorter lease"},
+		{url, "run --wait -1s job -- true", exitRunFailed, "--wait is -1s"},
+		{url, "run --wait soon job -- true", exitRunFailed, `see "redlatch run --help"`},
+		{url, "run job true", exitRunFailed, "then --, then the command"},
+		{url, "run job -- no-such-program", exitNotFound, "not found"},
+		{url, "run job -- /", exitNotExecutable, "directory"},
+		{url, "locks list --prefix {x}", exitFailed, "--prefix \"{x}\" has a brace"},
+		{url, "locks list --prefix ", exitFailed, "--prefix is empty"},
+		{url, "locks release job", exitFailed, `nobody holds "job"`},
+		{url, "locks lst", exitUsage, "unknown command"},
+		{"", "locks list " + url, exitUsage, "--help"},
+		{"", "locks list -url=" + url, exitUsage, "--help"},
+	} {
+		r := execute(t, c.url, strings.Split(c.args, " ")...)
+		r.want(t, c.code, c.want)
+		if r.stdout != "" || strings.Count(r.stderr, "\n") != 1 || strings.Contains(r.stderr, "hunter") {
+			t.Errorf("%s: want one line on stderr and no password, got %+v", c.args, r)
+		}
+	}
+}
+
+func TestHelpVersionAndCompletion(t *testing.T) {
+	t.Parallel()
+	help := execute(t, "redis://:hunter2@host", "--help")
+	help.want(t, 0, "demo", "run", "locks", "REDLATCH_URL")
+	for _, hidden := range []string{"hunter2", guardCommand, gateCommand, actorCommand} {
+		if strings.Contains(help.stdout, hidden) {
+			t.Errorf("the help shows %q", hidden)
+		}
+	}
+	execute(t, "", "--version").want(t, 0, "redlatch version ")
+	execute(t, "", "completion", "bash").want(t, 0, "__start_redlatch")
+}
