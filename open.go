@@ -12,7 +12,7 @@ import (
 )
 
 // greeting does nothing but what every script does first. It fails on an old server, a replica or a forbidden key.
-var greeting = script.New("--#include observe.lua\nobserve()\nreturn {}", epoch.Lua)
+var greeting = script.New("--#include observe.lua\nreturn {}", epoch.Lua)
 
 // Open connects to the Redis at url, checks that it can be used, and returns a client that owns the connection.
 // ctx bounds only the check. The forms are:

@@ -71,9 +71,9 @@ func (e *engine) take(c *claim, term lease.Term, firstToken, tokens int64, now l
 	l := c.line
 	c.phase, c.queued, c.failures, c.failure, l.inQueue = holding, 0, 0, nil, true
 	c.setTerm(term)
-	c.firstToken, c.turnSize, c.turnEnds = firstToken, min(tokens, int64(l.waiters)), now.Add(turnLength)
-	l.serveNext()
-	l.refuseTries(ErrLocked)
+	c.firstToken, c.turnSize, c.turnEnds = firstToken, int32(min(tokens, int64(l.waiters))), now.Add(turnLength)
+	e.serveNext(l)
+	e.refuseTries(l, ErrLocked)
 	e.sendAt(c, term.RenewAt())
 	if l.waiters > 0 || c.place.stamp != 0 {
 		e.refreshSoon(c, now)
@@ -98,7 +98,7 @@ func (e *engine) wait(c *claim, op kind, ans answer, now lease.Instant) {
 		c.pause = pauseError(left, ans.pause)
 	}
 	l.inQueue = true
-	l.refuseTries(c.whyBusy())
+	e.refuseTries(l, c.whyBusy())
 	if e.dropIfUnwanted(l, now) {
 		return
 	}

@@ -38,18 +38,18 @@ const (
 type claim struct {
 	lease.Alarm
 	line   *line
-	ticket string // as first sent, and empty until then; it starts with the id
+	ticket string        // as first sent, and empty until then; it starts with the id
+	since  lease.Instant // when it began to ask or to release
 	phase  phase
-	since  lease.Instant  // when it began to ask or to release
 	queued batch.Priority // zero unless it waits for a batch
 
-	failures int   // in a row
+	failures int32 // in a row
 	failure  error // the last of them
 
 	// While asking.
-	unanswered int   // acquires that may yet reach Redis
-	deadline   int64 // the latest of their deadlines, on the server's clock
+	unanswered int32 // acquires that may yet reach Redis
 	recorded   bool  // Redis may have a record of it
+	deadline   int64 // the latest of their deadlines, on the server's clock
 	place      place
 	offer      *notice // a grant by push that came ahead of the reply it builds on
 	pause      error   // why grants are paused, if they are
@@ -58,12 +58,12 @@ type claim struct {
 	term             lease.Term
 	trustedUntil     atomic.Int64 // of term, to read without the mutex
 	firstToken       int64
-	served, turnSize int64
+	served, turnSize int32
 	turnEnds         lease.Instant
 
 	// While releasing.
-	unlocker *Hold // waits for the outcome
-	releases int   // sent so far
+	unlocker *caller
+	releases int // sent so far
 }
 
 // place is the last heartbeat that Redis confirmed.
@@ -106,15 +106,15 @@ func (e *engine) release(c *claim, now lease.Instant) {
 }
 
 func (e *engine) finish(c *claim, err error) {
-	c.tellUnlocker(err)
+	e.tellUnlocker(c, err)
 	c.phase = finished
 	e.schedule.Clear(c)
 	e.finishOne()
 }
 
-func (c *claim) tellUnlocker(err error) {
+func (e *engine) tellUnlocker(c *claim, err error) {
 	if c.unlocker != nil {
-		c.unlocker.answer <- err
+		e.mu.tell(c.unlocker, err)
 		c.unlocker = nil
 	}
 }
@@ -167,14 +167,14 @@ func (e *engine) ring(c *claim, now lease.Instant) {
 		e.lose(c, errLapsed, now)
 		return
 	case c.phase == asking && impatient && !c.line.inQueue:
-		c.line.refuseAll(cmp.Or(c.failure, errSilent))
+		e.refuseAll(c.line, cmp.Or(c.failure, errSilent))
 		e.dropIfUnwanted(c.line, now)
 		return
 	case c.phase == releasing && now.Sub(c.since) > c.line.lease+acquireWindow:
 		e.finish(c, unconfirmed(cmp.Or(c.failure, errSilent))) // whatever Redis had has lapsed
 		return
 	case c.phase == releasing && impatient && c.unlocker != nil:
-		c.tellUnlocker(unconfirmed(cmp.Or(c.failure, errSilent)))
+		e.tellUnlocker(c, unconfirmed(cmp.Or(c.failure, errSilent)))
 	}
 	e.send(c, now)
 }
@@ -186,15 +186,15 @@ func (e *engine) failed(c *claim, err error, transient bool, now lease.Instant) 
 	if !transient || c.failures >= attempts {
 		switch c.phase {
 		case asking:
-			c.line.refuseTries(err)
+			e.refuseTries(c.line, err)
 			if !transient {
-				c.line.refuseAll(err)
+				e.refuseAll(c.line, err)
 			}
 			if e.dropIfUnwanted(c.line, now) {
 				return
 			}
 		case releasing:
-			c.tellUnlocker(unconfirmed(err))
+			e.tellUnlocker(c, unconfirmed(err))
 			if !transient {
 				e.finish(c, nil)
 				return

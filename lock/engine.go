@@ -35,7 +35,7 @@ type engine struct {
 	tendNow         chan struct{}
 	pauseLogged     atomic.Int64 // the end of the last pause that was logged
 
-	mu         sync.Mutex // guards the rest, and every line and claim
+	mu         mutex // guards the rest, and every line and claim
 	lines      map[lineKey]*line
 	mostLines  int // since lines was made
 	schedule   *lease.Schedule[*claim]
@@ -186,7 +186,7 @@ func (e *engine) Drain() error {
 	e.closed = true
 	now := lease.Now()
 	for _, l := range maps.Clone(e.lines) {
-		l.refuseAll(redlatch.ErrClosed)
+		e.refuseAll(l, redlatch.ErrClosed)
 		if l.holder != nil {
 			l.holder.end(errClosed)
 			l.holder = nil

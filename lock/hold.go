@@ -15,18 +15,17 @@ type Hold struct {
 	parent context.Context // of the call that took it
 	try    bool            // TryLock
 	bound  bool            // Do: the hold's context ends with parent
-	answer chan error      // tells the caller how the acquire went, and later the release
+	ended  atomic.Bool     // set under the engine's mutex
 
 	line  *line
 	claim *claim // set with the grant, as is token
 	token int64
 
-	ended   atomic.Bool // set under the engine's mutex
 	context atomic.Pointer[holdContext]
 
 	// Guarded by the engine's mutex.
 	previous, next *Hold
-	waiting        bool
+	caller         *caller // while it waits
 	lost           error
 }
 
@@ -67,12 +66,13 @@ func (h *Hold) Context() context.Context {
 // If ctx ends or Redis is unavailable first, Unlock returns that error. The hold is over all the same: the release is
 // retried in the background, and at worst the lock lapses with its lease. Calling Unlock again does no harm.
 func (h *Hold) Unlock(ctx context.Context) error {
-	sent, err := h.locker.engine.unlock(h)
-	if !sent {
+	me, err := h.locker.engine.unlock(h)
+	if me == nil {
 		return err
 	}
 	select {
-	case err := <-h.answer:
+	case err := <-me.told:
+		me.done()
 		return err
 	case <-ctx.Done():
 		return unconfirmed(ctx.Err())

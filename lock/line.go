@@ -34,7 +34,7 @@ type line struct {
 }
 
 func (l *line) push(h *Hold) {
-	if h.previous, h.waiting = l.last, true; l.last != nil {
+	if h.previous = l.last; l.last != nil {
 		l.last.next = h
 	} else {
 		l.first = h
@@ -43,7 +43,15 @@ func (l *line) push(h *Hold) {
 	l.count(h, +1)
 }
 
-func (l *line) remove(h *Hold) {
+func (e *engine) tell(h *Hold, err error) {
+	e.mu.tell(h.caller, err)
+	h.caller = nil
+}
+
+// dismiss takes a waiter out of line, and tells it err; nil means that it holds the lock.
+func (e *engine) dismiss(h *Hold, err error) {
+	l := h.line
+	e.tell(h, err)
 	if h.previous != nil {
 		h.previous.next = h.next
 	} else {
@@ -54,7 +62,7 @@ func (l *line) remove(h *Hold) {
 	} else {
 		l.last = h.previous
 	}
-	h.previous, h.next, h.waiting = nil, nil, false
+	h.previous, h.next = nil, nil
 	l.count(h, -1)
 }
 
@@ -66,49 +74,47 @@ func (l *line) count(h *Hold, change int) {
 }
 
 // refuseTries sends away the waiters that came by TryLock.
-func (l *line) refuseTries(err error) {
+func (e *engine) refuseTries(l *line, err error) {
 	for h := l.last; l.tries > 0; {
 		previous := h.previous
 		if h.try {
-			l.remove(h)
-			h.answer <- err
+			e.dismiss(h, err)
 		}
 		h = previous
 	}
 }
 
-func (l *line) refuseAll(err error) {
-	for h := l.first; h != nil; h = l.first {
-		l.remove(h)
-		h.answer <- err
+func (e *engine) refuseAll(l *line, err error) {
+	for l.first != nil {
+		e.dismiss(l.first, err)
 	}
 }
 
 // serveNext gives the lock, with the claim's next token, to the first waiter.
-func (l *line) serveNext() {
+func (e *engine) serveNext(l *line) {
 	h, c := l.first, l.claim
-	l.remove(h)
-	l.holder, h.claim, h.token = h, c, c.firstToken+c.served
+	l.holder, h.claim, h.token = h, c, c.firstToken+int64(c.served)
 	c.served++
-	h.answer <- nil
+	e.dismiss(h, nil)
 }
 
-// join puts h in line. Unless it returns an error, h.answer gets the outcome.
-func (e *engine) join(h *Hold, name string) error {
+// join puts h in line. Its caller is told the outcome.
+func (e *engine) join(h *Hold, name string) {
 	e.start()
 	key, now := lineKey{name, h.locker.terms.lease}, lease.Now()
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.closed {
-		return redlatch.ErrClosed
-	}
 	l := e.lines[key]
 	switch {
+	case e.closed:
+		e.tell(h, redlatch.ErrClosed)
+		return
 	case l == nil:
 		l = &line{lineKey: key, field: lockField(name), shard: keyspace.ShardOf(name)}
 		e.lines[key] = l
 	case h.try && l.inQueue:
-		return l.claim.whyBusy()
+		e.tell(h, l.claim.whyBusy())
+		return
 	}
 	h.line = l
 	l.push(h)
@@ -117,23 +123,21 @@ func (e *engine) join(h *Hold, name string) error {
 	} else if l.inQueue {
 		e.refreshSoon(l.claim, now)
 	}
-	return nil
 }
 
-// abandon takes h out of line because its context has ended, unless it has its answer already.
-func (e *engine) abandon(h *Hold, cause error) error {
+// abandon takes h out of line because its context has ended, unless it has been told something already.
+func (e *engine) abandon(h *Hold, cause error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if !h.waiting {
-		return <-h.answer
+	if h.caller == nil {
+		return
 	}
 	l := h.line
 	if failure := l.claim.failure; failure != nil {
 		cause = fmt.Errorf("%w: %w", cause, failure)
 	}
-	l.remove(h)
+	e.dismiss(h, cause)
 	e.dropIfUnwanted(l, lease.Now())
-	return cause
 }
 
 // dropIfUnwanted withdraws the claim of a line that has no holder and no waiter left.
@@ -146,8 +150,8 @@ func (e *engine) dropIfUnwanted(l *line, now lease.Instant) (dropped bool) {
 	return true
 }
 
-// unlock ends h. If it sends a release, h.answer gets the outcome.
-func (e *engine) unlock(h *Hold) (sent bool, err error) {
+// unlock ends h. If it sends a release, it returns a caller that is told the outcome.
+func (e *engine) unlock(h *Hold) (*caller, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	l, c, now := h.line, h.claim, lease.Now()
@@ -158,19 +162,20 @@ func (e *engine) unlock(h *Hold) (sent bool, err error) {
 		if h.lost != nil && c.phase == lost && !e.closed {
 			e.release(c, now)
 		}
-		return false, h.lost
+		return nil, h.lost
 	}
 
 	h.end(nil)
 	if l.waiters > 0 && c.served < c.turnSize && now < c.turnEnds {
-		l.serveNext()
+		e.serveNext(l)
 		e.refreshSoon(c, now)
-		return false, nil
+		return nil, nil
 	}
-	c.unlocker = h
+	me := newCaller()
+	c.unlocker = me
 	e.release(c, now)
 	e.moveOn(l, now)
-	return true, nil
+	return me, nil
 }
 
 // expire loses h if its term has run out.

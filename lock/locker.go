@@ -111,16 +111,17 @@ func (l *Locker) acquire(ctx context.Context, name string, h *Hold) (*Hold, erro
 		}
 	}
 
-	h.locker, h.parent, h.answer = l, ctx, make(chan error, 1)
-	err := l.engine.join(h, name)
-	if err == nil {
-		select {
-		case err = <-h.answer:
-		case <-ctx.Done():
-			err = l.engine.abandon(h, ctx.Err())
-		}
+	me := newCaller()
+	h.locker, h.parent, h.caller = l, ctx, me
+	l.engine.join(h, name)
+	var err error
+	select {
+	case err = <-me.told:
+	case <-ctx.Done():
+		l.engine.abandon(h, ctx.Err())
+		err = <-me.told
 	}
-	if err != nil {
+	if me.done(); err != nil {
 		return nil, err
 	}
 	return h, nil

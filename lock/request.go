@@ -132,7 +132,7 @@ func (r *request) add(c *claim) {
 	case asking:
 		op.kind, ticket = r.acquire(c)
 	case holding:
-		op.kind, ticket = opRenew, l.holder.locker.terms.reissue(c.ticket, l.waiters, c.served-1)
+		op.kind, ticket = opRenew, l.holder.locker.terms.reissue(c.ticket, l.waiters, int(c.served)-1)
 	default:
 		op.kind, ticket = opRelease, c.ticket[:idLength]
 		if c.unanswered > 0 {

@@ -68,8 +68,8 @@ func (t *terms) ticket(client string, n uint32) string {
 }
 
 // reissue returns a ticket for the same claim, with the present state of its line.
-func (t *terms) reissue(ticket string, behind int, served int64) string {
-	return ticket[:idLength] + t.leaseText + strconv.Itoa(behind) + " " + strconv.FormatInt(served, 10) + t.owner
+func (t *terms) reissue(ticket string, behind, served int) string {
+	return ticket[:idLength] + t.leaseText + strconv.Itoa(behind) + " " + strconv.Itoa(served) + t.owner
 }
 
 func cancelTicket(id string, deadline int64) string { return id + strconv.FormatInt(deadline, 10) }

@@ -3,6 +3,7 @@ package lease
 import (
 	"container/heap"
 	"context"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -14,7 +15,7 @@ const firingsPerLock = 256
 // Alarm is an item's place in a Schedule. Embed it in the item.
 type Alarm struct {
 	at    Instant // zero while unset
-	index int
+	index int     // in the heap
 }
 
 func (a *Alarm) alarm() *Alarm { return a }
@@ -42,14 +43,16 @@ func NewSchedule[T Item](mu sync.Locker, ring func(item T, now Instant)) *Schedu
 // Set moves the item's alarm to at.
 func (s *Schedule[T]) Set(item T, at Instant) {
 	a := item.alarm()
-	wasSet := a.at != 0
-	a.at = at
-	if wasSet {
-		heap.Fix(&s.items, a.index)
-	} else {
-		heap.Push(&s.items, item)
+	if a.at == 0 {
+		a.index = len(s.items)
+		s.items = append(s.items, slot[T]{math.MaxInt64, a, item})
 	}
-	s.arm(at)
+	// Most alarms are cleared before they ring, so one that moves to a later time keeps its slot until that comes up.
+	if a.at = at; at < s.items[a.index].at {
+		s.items[a.index].at = at
+		heap.Fix(&s.items, a.index)
+		s.arm(at)
+	}
 }
 
 // Hasten is Set, unless the alarm already rings earlier.
@@ -68,7 +71,13 @@ func (s *Schedule[T]) Clear(item T) {
 }
 
 // Items returns the items whose alarm is set, in no order.
-func (s *Schedule[T]) Items() []T { return slices.Clone(s.items) }
+func (s *Schedule[T]) Items() []T {
+	items := make([]T, len(s.items))
+	for i, slot := range s.items {
+		items[i] = slot.item
+	}
+	return items
+}
 
 func (s *Schedule[T]) arm(at Instant) {
 	if s.armed == 0 || at < s.armed {
@@ -94,42 +103,47 @@ func (s *Schedule[T]) ringDue() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := Now()
-	for n := 0; n < firingsPerLock && len(s.items) > 0 && s.items[0].alarm().at <= now; n++ {
-		item := s.items[0]
-		s.Clear(item)
-		s.ring(item, now)
+	for n := 0; n < firingsPerLock && len(s.items) > 0 && s.items[0].at <= now; n++ {
+		if first := s.items[0]; first.alarm.at > now {
+			s.items[0].at = first.alarm.at
+			heap.Fix(&s.items, 0)
+		} else {
+			s.Clear(first.item)
+			s.ring(first.item, now)
+		}
 	}
 	s.armed = 0
 	if len(s.items) > 0 {
-		s.arm(s.items[0].alarm().at)
+		s.arm(s.items[0].at)
 	}
 }
 
-// alarms is a heap.Interface with the earliest alarm first.
-type alarms[T Item] []T
+type slot[T Item] struct {
+	at    Instant // no later than the alarm's
+	alarm *Alarm
+	item  T
+}
+
+// alarms is a heap.Interface with the earliest slot first.
+type alarms[T Item] []slot[T]
 
 func (h *alarms[T]) Len() int           { return len(*h) }
-func (h *alarms[T]) Less(i, j int) bool { return (*h)[i].alarm().at < (*h)[j].alarm().at }
+func (h *alarms[T]) Less(i, j int) bool { return (*h)[i].at < (*h)[j].at }
 
 func (h *alarms[T]) Swap(i, j int) {
 	s := *h
 	s[i], s[j] = s[j], s[i]
-	s[i].alarm().index, s[j].alarm().index = i, j
+	s[i].alarm.index, s[j].alarm.index = i, j
 }
 
-func (h *alarms[T]) Push(x any) {
-	item, _ := x.(T)
-	item.alarm().index = len(*h)
-	*h = append(*h, item)
-}
+// Push is never called, and Pop returns nothing, because a slot in an interface value would be allocated.
+func (h *alarms[T]) Push(any) { panic("lease: Set appends by itself") }
 
 func (h *alarms[T]) Pop() any {
-	var none T
 	last := len(*h) - 1
-	item := (*h)[last]
-	(*h)[last], *h = none, (*h)[:last]
+	(*h)[last], *h = slot[T]{}, (*h)[:last]
 	if cap(*h) > 1024 && last < cap(*h)/4 {
 		*h = slices.Clone(*h)
 	}
-	return item
+	return nil
 }

@@ -16,3 +16,5 @@ local function allowed(...)
   local exists, permitted = pcall(redis.acl_check_cmd, ...)
   return exists and permitted
 end
+
+local now, replication, replid, calm  -- set by observe.lua

@@ -11,7 +11,6 @@
 --
 -- This file is the short way, for a free lock and a release that nobody waits for. It makes as few strings, tables and
 -- functions as it can, for each costs more than the commands do.
---#include observe.lua
 local keys, args, unpack = KEYS, ARGV, unpack
 local program, reply = {string.byte(args[4], 1, -1)}, {0, 0}
 local TRY, LOCK, RELEASE = 1, 2, 5
@@ -22,12 +21,6 @@ local full = program[1] == 1
 if full then call('HDEL', keys[1], '') end
 
 local longWay
-local function loadLongWay()
-  observe()
-  --#include operations.lua
-  return serveTable
-end
-
 local clock, newHeader, grants  -- set at the first acquire; grants has the record for each ticket, or is false
 local set, drop, dropEnds = {0, 0, 0, 0}, {0}, {0}
 local step, at, position, drops = 3, 5 + program[2], 0, 0
@@ -41,7 +34,7 @@ for t = 1, #keys do
     local kind, ticket, record = program[step + 2 * i - 1], args[4 + program[step + 2 * i]], stored[i + 1]
     if kind <= LOCK and open == nil then
       if not clock then
-        observe()
+        --#include observe.lua
         clock = format('%016d', now)
         grants, newHeader = calm and not full and now <= args[3] + 0 and {}, calm and calm .. clock
       end
@@ -69,7 +62,12 @@ for t = 1, #keys do
     local done = {}
     for i = 1, sets, 2 do done[set[i]] = set[i + 1] end
     for i = firstDrop, drops do done[drop[i]] = false end
-    longWay, drops = longWay or loadLongWay(), firstDrop - 1
+    drops = firstDrop - 1
+    if not longWay then
+      --#include observe.lua
+      --#include operations.lua
+      longWay = serveTable
+    end
     longWay(keys[t], stored, done, rest, step, at, position)
   elseif sets > 0 then
     call('HSET', keys[t], 'epoch', newHeader, unpack(set, 1, sets))

@@ -2,7 +2,6 @@
 --#include observe.lua
 --#include queue.lua
 
-observe()
 local header = redis.pcall('HGET', KEYS[1], 'epoch')
 if type(header) == 'table' and not find(header.err, '^WRONGTYPE') then return header end
 if type(header) == 'table' or not openTable(KEYS[1], header, ARGV[3], true) then

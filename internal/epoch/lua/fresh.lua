@@ -4,7 +4,6 @@
 --#include epoch.lua
 local key, maxLease = KEYS[1], ARGV[1]
 
-observe()
 if call('EXISTS', key) == 0 then
   local run = replid and infoField(call('INFO', 'server'), 'run_id') or '0'
   local header = epochHeader({writer = replid or '0', clock = now, opens = 0})

@@ -5,10 +5,10 @@
 -- 1 is the format version of the whole hash. replid, cut to 16 digits, is that of the server that wrote last. clock has
 -- 16 digits; it rises with each write and is never behind that server's time. A header that is calm followed by a clock,
 -- no lower than any that the client has seen, needs no closer look.
-local now, replication, replid, calm  -- all but now stay false if INFO is denied
-
-local function observe()
-  if now then return end
+--
+-- This sets now, replication, replid and calm; all but now are false if INFO is denied. It is not a function, so that a
+-- script pays nothing for it on a path that does not include it.
+if not now then
   local time = call('TIME')
   now = time[1] * 1000000 + time[2]
 
@@ -17,5 +17,5 @@ local function observe()
   replid = at and sub(replication, at + 14, at + 29)
   calm = replid and '1 o ' .. replid .. ' '
   -- A replica has its primary's replid, and would answer from old data.
-  if replid and not find(replication, 'role:master', 1, true) then error(redis.error_reply('READONLY replica')) end
+  if replid and not find(replication, 'role:master', 1, true) then return redis.error_reply('READONLY replica') end
 end
