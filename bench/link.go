@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"time"
 
@@ -38,6 +39,7 @@ func startProxy(h *harness, target string) (addr string) {
 
 // serveProxy prints the proxy's address, and serves until its input ends.
 func serveProxy(h *harness, target string) {
+	runtime.GOMAXPROCS(64) // each delay sleeps in a system call, which keeps its P
 	proxy := redistest.NewProxy(h, target)
 	proxy.Delay(time.Millisecond)
 	fmt.Println(proxy.Addr)

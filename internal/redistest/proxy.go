@@ -172,7 +172,7 @@ func (p *Proxy) onRequest(l *link, c chunk) bool {
 			}
 		}
 	})
-	time.Sleep(time.Until(c.read.Add(delay)))
+	sleepUntil(c.read.Add(delay))
 	return fault == nil || p.strike(l, fault)
 }
 

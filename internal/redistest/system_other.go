@@ -2,6 +2,11 @@
 
 package redistest
 
-import "syscall"
+import (
+	"syscall"
+	"time"
+)
 
 func dieWithParent() *syscall.SysProcAttr { return nil }
+
+func sleepUntil(t time.Time) { time.Sleep(time.Until(t)) }
