@@ -73,9 +73,33 @@ func TestLoneItemsGoAtOnceAndTheRestTogether(t *testing.T) {
 		r.Add(6, 0, Urgent, 1)
 		r.want()
 		close(first.land)
-		r.want(6, 3, 4)
+		third := r.want(6, 3, 4)
 		close(second.land)
+		r.want()
+		close(third.land)
 		r.want(5)
+	})
+}
+
+func TestLargeBatchDoesNotWaitForThoseInFlight(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		for item := range crowd {
+			r.Add(item, 0, Bulk, 1)
+			r.want(item)
+		}
+		items := slices.Repeat([]int{7}, worthSending)
+		for range bulkSlots - crowd {
+			for _, item := range items {
+				r.want()
+				r.Add(item, 0, Bulk, 1)
+			}
+			r.want(items...)
+		}
+		for _, item := range items {
+			r.Add(item, 0, Bulk, 1)
+		}
+		r.want()
 	})
 }
 

@@ -13,9 +13,11 @@ import (
 const (
 	// MaxWeight caps a batch, so that no script holds Redis for much over a millisecond, and its count fits a byte.
 	MaxWeight = 250
-	// inFlight requests keep the server busy while the client works on the last reply.
-	inFlight = 2
-	// A request older than stallAfter may be hung, and stops counting against inFlight.
+	// Once crowd items are in flight, others wait and go together, unless worthSending of them are waiting already.
+	crowd, worthSending = 2, 100
+	// After a reply, a worker waits for more items for an eighth of the round trip, within these bounds.
+	longestLinger, mostYields = 150 * time.Microsecond, 1000
+	// A request older than stallAfter may be hung, and its items stop counting as in flight.
 	stallAfter = 25 * time.Millisecond
 	// Counting hung ones, bulk work may fill bulkSlots requests; the rest are kept for urgent work.
 	bulkSlots, allSlots = 4, 8
@@ -31,7 +33,7 @@ type entry[T any] struct {
 type lane[T any] struct {
 	batcher *Batcher[T]
 
-	mu           sync.Mutex // guards the rest, and the workers' busySince
+	mu           sync.Mutex // guards the rest, and the workers' busySince and size
 	urgent, bulk fifo[entry[T]]
 	workers      []*worker[T]
 	waking       bool        // a worker is on its way to the queues
@@ -42,6 +44,7 @@ type lane[T any] struct {
 type worker[T any] struct {
 	wake      chan struct{}
 	busySince lease.Instant // zero while idle
+	size      int           // items in its request
 	items     [keyspace.Shards][]T
 	groups    []Group[T]
 }
@@ -61,22 +64,27 @@ func (l *lane[T]) add(e entry[T], priority Priority) {
 
 // mayStart reports whether there is work, and room for a request beside those of the busy workers.
 func (l *lane[T]) mayStart(lookForStalls bool) bool {
-	busy, stalled := 0, 0
+	busy, inFlight := 0, 0
 	for _, w := range l.workers {
 		if w.busySince != 0 {
 			busy++
-			if lookForStalls && lease.Now().Sub(w.busySince) >= stallAfter {
-				stalled++
+			if !lookForStalls || lease.Now().Sub(w.busySince) < stallAfter {
+				inFlight += w.size
 			}
 		}
 	}
-	return busy-stalled < inFlight && (l.urgent.len() > 0 && busy < allSlots || l.bulk.len() > 0 && busy < bulkSlots)
+	if inFlight >= crowd {
+		return l.queued() >= worthSending && busy < bulkSlots
+	}
+	return l.urgent.len() > 0 && busy < allSlots || l.bulk.len() > 0 && busy < bulkSlots
 }
+
+func (l *lane[T]) queued() int { return l.urgent.len() + l.bulk.len() }
 
 // dispatch wakes a worker if one may start, or else sees to it that the queues are looked at again.
 func (l *lane[T]) dispatch(lookForStalls bool) {
 	switch {
-	case l.urgent.len()+l.bulk.len() == 0:
+	case l.queued() == 0:
 	case l.mayStart(lookForStalls):
 		w := l.idleWorker()
 		l.waking, w.busySince = true, lease.Now()
@@ -119,22 +127,36 @@ func (l *lane[T]) work(ctx context.Context, w *worker[T]) {
 		case <-w.wake:
 		}
 		for woken := true; ctx.Err() == nil; woken = false {
-			count := l.take(w, woken)
-			if count == 0 {
+			if !l.take(w, woken) {
 				break
 			}
 			l.batcher.send(ctx, w.groups)
 			l.batcher.reroute(ctx)
-			if count > 1 {
-				// Let the callers that were just answered queue their next items, rather than leave with the first.
-				runtime.Gosched()
+			if w.size > 1 {
+				l.linger(w)
 			}
 		}
 	}
 }
 
-// take moves the next batch into w.groups and returns its size. With none to take, the worker becomes idle.
-func (l *lane[T]) take(w *worker[T], woken bool) (count int) {
+// linger lets the callers that were just answered queue their next items, rather than leave with the first of them and
+// keep the others waiting for a whole round trip. It yields, because no timer is this precise.
+func (l *lane[T]) linger(w *worker[T]) {
+	now := lease.Now()
+	until := now.Add(min(now.Sub(w.busySince)/8, longestLinger))
+	for range mostYields {
+		runtime.Gosched()
+		l.mu.Lock()
+		enough := l.queued() >= w.size
+		l.mu.Unlock()
+		if enough || lease.Now() >= until {
+			return
+		}
+	}
+}
+
+// take moves the next batch into w.groups. With none to take, the worker becomes idle.
+func (l *lane[T]) take(w *worker[T], woken bool) (taken bool) {
 	for _, g := range w.groups {
 		clear(g.Items)
 		w.items[g.Shard] = g.Items[:0]
@@ -143,7 +165,7 @@ func (l *lane[T]) take(w *worker[T], woken bool) (count int) {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	w.busySince = 0
+	w.busySince, w.size = 0, 0
 	if woken {
 		l.waking = false
 	}
@@ -151,7 +173,7 @@ func (l *lane[T]) take(w *worker[T], woken bool) (count int) {
 		w.busySince = lease.Now()
 		weight := int32(0)
 		for _, queue := range []*fifo[entry[T]]{&l.urgent, &l.bulk} {
-			for ; queue.len() > 0 && weight < MaxWeight; count++ {
+			for ; queue.len() > 0 && weight < MaxWeight; w.size++ {
 				e := queue.pop()
 				w.items[e.shard] = append(w.items[e.shard], e.item)
 				weight += e.weight
@@ -166,7 +188,7 @@ func (l *lane[T]) take(w *worker[T], woken bool) (count int) {
 	if !l.waking {
 		l.dispatch(false)
 	}
-	return count
+	return w.size > 0
 }
 
 // stop makes the lane start nothing more.
