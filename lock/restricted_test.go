@@ -17,7 +17,7 @@ import (
 
 // smallestACL is the one in docs/connecting.md.
 const smallestACL = "~test:* &test:* +eval +evalsha +time +info +exists +hget +hmget +hset +hdel +hscan +hrandfield " +
-	"+publish +subscribe +ping +client"
+	"+publish +subscribe +ping"
 
 func restrictedPeer(t *testing.T, server *redistest.Server, lease time.Duration) *peer {
 	t.Helper()
