@@ -195,6 +195,22 @@ func TestPauseLastsTheLongestMaxLeaseInUse(t *testing.T) {
 	}
 }
 
+// This is what keeps tokens rising when the stored ones are lost.
+func TestTokensAreNeverBehindTheServersTime(t *testing.T) {
+	t.Parallel()
+	a, b, _, server := pair(t, long)
+	serverTime := func() int64 { return must(server.Admin.Time(patient(t)).Result()).UnixMicro() }
+	before := serverTime()
+	h := a.lock("job")
+	wantHigher(t, h.Token(), before)
+
+	later := b.lockLater(patient(t), "job")
+	a.awaitWaiters("job", 1)
+	before = serverTime()
+	a.unlock(h)
+	wantHigher(t, granted(t, later).Token(), before)
+}
+
 func TestTokensRiseThoughTheClockGoesBack(t *testing.T) {
 	t.Parallel()
 	a, b, _, server := pair(t, long)

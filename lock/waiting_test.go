@@ -57,12 +57,23 @@ func TestPushThatComesTooLateIsNotTrusted(t *testing.T) {
 	later := a.lockLater(patient(t), "job")
 	b.awaitWaiters("job", 1)
 	awaitHeartbeat(t, proxy)
+	copies := server.Admin.PSubscribe(patient(t), "test:inbox:*")
+	defer copies.Close()
+	must(copies.Receive(patient(t)))
 	proxy.BlackHole()
 	b.unlock(h) // hands the lock to a, whose message is stuck
 	h = b.lock("job")
 
 	proxy.Heal()
 	b.awaitWaiters("job", 1)
+	wantEqual(t, "grants to a", len(later), 0)
+
+	// Later still, when a has a new place in line.
+	awaitHeartbeat(t, proxy)
+	stale := must(copies.ReceiveMessage(patient(t)))
+	server.Do("PUBLISH", stale.Channel, stale.Payload)
+	awaitHeartbeat(t, proxy)
+	awaitHeartbeat(t, proxy)
 	wantEqual(t, "grants to a", len(later), 0)
 	b.unlock(h)
 	wantHigher(t, granted(t, later).Token(), h.Token())
