@@ -53,7 +53,8 @@ func (c *Client) DeclareFresh(ctx context.Context) error {
 }
 
 // Close ends the context of every hold, releases the locks, fails waiting calls with ErrClosed, and waits for the
-// client's goroutines. It returns an error if Redis did not confirm a release; that lock lapses with its lease.
+// client's goroutines. A function running under Do gets a second to return before its lock is released. If it does not,
+// or Redis does not confirm a release, Close returns an error, and that lock lapses with its lease.
 // Close may be called again, and returns the same result.
 //
 // A request that hangs on a borrowed go-redis client delays Close until that client's read time-out.

@@ -46,9 +46,10 @@ func (s *Server) Close() { s.redis.Close() }
 // info is the INFO sections that the scripts read. No server before this one had its URL, so no holder can have been
 // forgotten. An uptime beyond any lease says so for every prefix at once, as DeclareFresh does for one.
 var info = map[string]string{
-	"server":      "redis_version:7.0.0\r\nrun_id:0000000000000001\r\nuptime_in_seconds:1000000\r\n",
-	"replication": "role:master\r\nmaster_replid:0000000000000001\r\nmaster_replid2:0000000000000000\r\n",
-	"stats":       "evicted_keys:0\r\n",
+	"server":       "redis_version:7.0.0\r\nrun_id:0000000000000001\r\nuptime_in_seconds:1000000\r\n",
+	"replication":  "role:master\r\nmaster_replid:0000000000000001\r\nmaster_replid2:0000000000000000\r\n",
+	"commandstats": "",
+	"stats":        "evicted_keys:0\r\n",
 }
 
 func answerInfo(peer *server.Peer, command string, args ...string) bool {

@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/epoch"
@@ -41,10 +42,12 @@ func (e *engine) answered(c *claim, op kind, ans answer, now lease.Instant) {
 	}
 	term := lease.Term{Sent: ans.sent, Length: c.line.lease}
 	if ans.verdict == granted && now >= term.StaleAt() {
-		e.failed(c, errSlow, true, now)
+		// Each resent acquire extends the grant, so a link that stays slow would keep others out for ever.
+		c.slowSince = cmp.Or(c.slowSince, now)
+		e.failed(c, errSlow, ans.sent < c.slowSince, now)
 		return
 	}
-	c.failures, c.failure = 0, nil
+	c.failures, c.failure, c.slowSince = 0, nil, 0
 
 	switch {
 	case c.phase == releasing && ans.verdict == gone && c.releases == 1:

@@ -29,7 +29,8 @@ type mutex struct {
 func (m *mutex) Lock() { m.inner.Lock() }
 
 func (m *mutex) tell(c *caller, err error) {
-	if c.err = err; m.last != nil {
+	c.err = err
+	if m.last != nil {
 		m.last.next = c
 	} else {
 		m.first = c

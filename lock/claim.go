@@ -28,7 +28,7 @@ type phase uint8
 const (
 	asking    phase = iota // sends acquires, which are also the heartbeat of its place in the queue
 	holding                // sends renewals
-	lost                   // sends nothing, until its holder unlocks
+	lost                   // sends nothing, until its holder unlocks or its record has lapsed
 	releasing              // sends releases
 	finished
 )
@@ -37,11 +37,12 @@ const (
 // so it simply sends again, by its alarm, until it has an answer. It is guarded by the engine's mutex.
 type claim struct {
 	lease.Alarm
-	line   *line
-	ticket string        // as first sent, and empty until then; it starts with the id
-	since  lease.Instant // when it began to ask or to release
-	phase  phase
-	queued batch.Priority // zero unless it waits for a batch
+	line    *line
+	ticket  string        // as first sent, and empty until then; it starts with the id
+	since   lease.Instant // when it began to ask or to release
+	phase   phase
+	queued  batch.Priority // zero unless it waits for a batch
+	working bool           // it was lost while the function given to Do ran
 
 	failures int32 // in a row
 	failure  error // the last of them
@@ -51,8 +52,9 @@ type claim struct {
 	recorded   bool  // Redis may have a record of it
 	deadline   int64 // the latest of their deadlines, on the server's clock
 	place      place
-	offer      *notice // a grant by push that came ahead of the reply it builds on
-	pause      error   // why grants are paused, if they are
+	offer      *notice       // a grant by push that came ahead of the reply it builds on
+	slowSince  lease.Instant // when a grant came too late to be used, if the last answer was one
+	pause      error         // why grants are paused, if they are
 
 	// While holding.
 	term             lease.Term
@@ -96,8 +98,10 @@ func (e *engine) newClaim(l *line, now lease.Instant) {
 
 // release stops whatever c was doing, and has it removed from Redis.
 func (e *engine) release(c *claim, now lease.Instant) {
+	if c.phase != lost { // which counts already
+		e.unfinished++
+	}
 	c.phase, c.since, c.failures, c.failure = releasing, now, 0, nil
-	e.unfinished++
 	if c.recorded || c.unanswered > 0 {
 		e.send(c, now)
 	} else {
@@ -165,6 +169,9 @@ func (e *engine) ring(c *claim, now lease.Instant) {
 	switch {
 	case c.phase == holding && now >= c.term.TrustedUntil():
 		e.lose(c, errLapsed, now)
+		return
+	case c.phase == lost:
+		e.finish(c, nil)
 		return
 	case c.phase == asking && impatient && !c.line.inQueue:
 		e.refuseAll(c.line, cmp.Or(c.failure, errSilent))

@@ -47,6 +47,16 @@ var losses = map[string]loss{
 			return replica.Addr
 		}
 	},
+	"promoted replica that never synced, and has one of its own": func(t *testing.T, server *redistest.Server) func() string {
+		replica := redistest.Start(t, "replicaof 127.0.0.1 "+redistest.ReservePort(t))
+		awaitAge(t, replica)
+		return func() string {
+			server.Kill()
+			replica.Do("REPLICAOF", "NO", "ONE")
+			redistest.StartReplica(t, replica.Addr) // which clears master_replid2
+			return replica.Addr
+		}
+	},
 	"failback to the same process": func(t *testing.T, server *redistest.Server) func() string {
 		replica := laggingReplica(t, server)
 		return func() string {
@@ -124,6 +134,20 @@ func TestSnapshotWithAnOldLeaseLetsNobodyInAndItsHolderRenews(t *testing.T) {
 	wantEqual(t, "grants to the waiter", len(later), 0)
 	a.unlock(h)
 	wantHigher(t, granted(t, later).Token(), h.Token())
+}
+
+// The old primary may have let that grant lapse, and made another that was lost.
+func TestResentAcquireRevivesNoGrantDuringAPause(t *testing.T) {
+	t.Parallel()
+	a, _, proxy, server := pair(t, long)
+	fault := proxy.Once(redistest.HoldReply, onJob)
+	tried := make(chan error, 1)
+	go func() { tried <- errorOf(a.TryLock(patient(t), "job")) }()
+	await(t, fault.Struck)
+	server.Do("REPLICAOF", "127.0.0.1", redistest.ReservePort(t))
+	server.Do("REPLICAOF", "NO", "ONE")
+	proxy.Redirect(server.Addr)
+	wantText(t, await(t, tried), "no lock is granted for another")
 }
 
 func TestHolderLearnsThatRedisForgotIt(t *testing.T) {

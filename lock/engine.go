@@ -44,7 +44,7 @@ type engine struct {
 	ids        uint32        // made so far
 	subscribed bool
 	closed     bool
-	unfinished int           // releases and rounds of tending that Close waits for
+	unfinished int           // lost holds, releases and rounds of tending that Close waits for
 	progress   chan struct{} // tells Close that one has finished
 }
 
@@ -107,7 +107,8 @@ func (e *engine) serverTime(shard int, at lease.Instant) int64 {
 // heardFrom records a reply, and the server's time if it has one.
 func (e *engine) heardFrom(shard int, stamp int64, sent, now lease.Instant) {
 	t := &e.tables[shard]
-	if t.heard = now; stamp == 0 {
+	t.heard = now
+	if stamp == 0 {
 		return
 	}
 	if e.anyOffset == 0 {
@@ -179,7 +180,8 @@ func (e *engine) Subscribed(live bool) {
 	}
 }
 
-// Drain ends every hold and wait, and waits for the releases for as long as they make progress.
+// Drain ends every hold and wait, and waits for the releases for as long as they make progress. Do sends its own, once its
+// function has returned.
 func (e *engine) Drain() error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -188,10 +190,16 @@ func (e *engine) Drain() error {
 	for _, l := range maps.Clone(e.lines) {
 		e.refuseAll(l, redlatch.ErrClosed)
 		if l.holder != nil {
-			l.holder.end(errClosed)
-			l.holder = nil
+			e.lose(l.claim, errClosed, now)
+		} else {
+			e.dropIfUnwanted(l, now)
 		}
-		e.dropIfUnwanted(l, now)
+	}
+	for _, c := range e.schedule.Items() {
+		if c.phase == lost && !c.working {
+			c.setTerm(lease.Term{Sent: now})
+			e.release(c, now)
+		}
 	}
 	for stuck := false; e.unfinished > 0 && !stuck; {
 		e.mu.Unlock()
@@ -205,7 +213,9 @@ func (e *engine) Drain() error {
 
 	var err error
 	for _, c := range e.schedule.Items() {
-		if c.recorded {
+		if c.phase == lost {
+			err = errStillWorking
+		} else if c.recorded {
 			err = unconfirmed(fmt.Errorf("%w at Close", errSilent))
 		}
 		e.finish(c, unconfirmed(redlatch.ErrClosed))

@@ -33,6 +33,8 @@ var (
 	errSlow   = fmt.Errorf("%w: its answers take over half the lease; use a longer lease", redlatch.ErrUnavailable)
 	errFull   = fmt.Errorf("%w: it is out of memory (OOM) and grants no new lock; free some, or raise maxmemory", redlatch.ErrUnavailable)
 
+	errStillWorking = errors.New("lock: a function given to Do has not returned at Close, so its lock lapses with its lease")
+
 	errDamaged = errors.New("lock: the stored record of this lock is damaged; remove it with `redlatch locks release`")
 	errForeign = errors.New("lock: a lock table holds other data or a newer format; use another prefix, or upgrade Redlatch")
 )

@@ -36,7 +36,7 @@ func (h *Hold) Name() string { return h.line.name }
 func (h *Hold) Token() int64 { return h.token }
 
 // Expiry returns the earliest time at which Redis may give the lock to another if this hold is neither renewed nor
-// unlocked. After a loss it says how long work has to wind down: a fifth of the lease, at least.
+// unlocked. After a loss it says how long work has to wind down.
 func (h *Hold) Expiry() time.Time {
 	e := h.locker.engine
 	e.mu.Lock()

@@ -58,7 +58,7 @@ func (in *Inspector) Show(ctx context.Context, name string) (Status, error) {
 //
 // There are never two holders: the hold's context ends with [ErrLost], and the lock passes on when the holder unlocks or
 // its lease ends. ForceRelease waits for that. If ctx ends first, the release may still take effect.
-// A damaged record is deleted, and its holder is unknown.
+// The holder of a damaged record is unknown, so removing one takes a MaxLease.
 func (in *Inspector) ForceRelease(ctx context.Context, name string) (Holder, error) {
 	status, err := in.Show(ctx, name)
 	if err != nil {

@@ -34,7 +34,8 @@ type line struct {
 }
 
 func (l *line) push(h *Hold) {
-	if h.previous = l.last; l.last != nil {
+	h.previous = l.last
+	if l.last != nil {
 		l.last.next = h
 	} else {
 		l.first = h
@@ -159,7 +160,7 @@ func (e *engine) unlock(h *Hold) (*caller, error) {
 		e.lose(c, errLapsed, now)
 	}
 	if l.holder != h {
-		if h.lost != nil && c.phase == lost && !e.closed {
+		if h.lost != nil && c.phase == lost {
 			e.release(c, now)
 		}
 		return nil, h.lost
@@ -190,8 +191,9 @@ func (e *engine) expire(h *Hold) {
 // lose ends a hold for good. Nothing is released yet: the holder has until it unlocks, or its lease ends, to wind down.
 func (e *engine) lose(c *claim, cause error, now lease.Instant) {
 	c.line.holder.end(cause)
-	c.phase = lost
-	e.schedule.Clear(c)
+	c.phase, c.working = lost, c.line.holder.bound
+	e.unfinished++
+	e.schedule.Set(c, now.Add(c.line.lease))
 	e.moveOn(c.line, now)
 }
 

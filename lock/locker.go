@@ -121,7 +121,8 @@ func (l *Locker) acquire(ctx context.Context, name string, h *Hold) (*Hold, erro
 		l.engine.abandon(h, ctx.Err())
 		err = <-me.told
 	}
-	if me.done(); err != nil {
+	me.done()
+	if err != nil {
 		return nil, err
 	}
 	return h, nil

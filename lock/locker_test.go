@@ -167,3 +167,41 @@ func TestCloseSaysWhenALockMayStillBeHeld(t *testing.T) {
 	proxy.Cut()
 	wantIs(t, a.client.Close(), redlatch.ErrUnavailable)
 }
+
+func TestCloseKeepsTheLockOfDoUntilWorkReturns(t *testing.T) {
+	t.Parallel()
+	for name, returnsInTime := range map[string]bool{"work winds down": true, "work goes on": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			a, b, _, _ := pair(t, long)
+			closed := make(chan error, 1)
+			err := a.Do(patient(t), "job", func(ctx context.Context) error {
+				go func() { closed <- a.client.Close() }()
+				await(t, ctx.Done())
+				if !returnsInTime {
+					wantText(t, await(t, closed), "has not returned")
+					b.wantBusy("job")
+				}
+				return nil
+			})
+			wantIs(t, err, redlatch.ErrClosed)
+			if returnsInTime {
+				wantNil(t, await(t, closed))
+				b.wantFree("job")
+			}
+		})
+	}
+}
+
+func TestCloseReleasesAHoldThatWasLost(t *testing.T) {
+	t.Parallel()
+	a, b, _, server := pair(t, long)
+	awaitSubscribers(t, server, 1)
+	h, released := a.lock("job"), make(chan error, 1)
+	go func() { released <- errorOf(b.inspector.ForceRelease(patient(t), "job")) }()
+	awaitLoss(t, h)
+	wantNil(t, a.client.Close())
+	wantNil(t, await(t, released))
+	b.wantFree("job")
+	wantEqual(t, "time left to wind down", time.Until(h.Expiry()) > 0, false)
+}

@@ -275,3 +275,16 @@ func TestLinkTooSlowForTheLeaseIsAnError(t *testing.T) {
 	proxy.Delay(150 * time.Millisecond)
 	wantText(t, errorOf(quick.TryLock(patient(t), "job")), "use a longer lease")
 }
+
+func TestWaiterTooSlowToTakeItsGrantGivesItUp(t *testing.T) {
+	t.Parallel()
+	a, b, proxy, _ := pair(t, short)
+	h := b.lock("job")
+	later := a.lockLater(t.Context(), "job")
+	b.awaitWaiters("job", 1)
+	proxy.Delay(short * 6 / 10)
+	time.Sleep(short) // until no heartbeat is fresh enough to build a grant on
+	b.unlock(h)
+	wantText(t, await(t, later).err, "use a longer lease")
+	b.cycle("job")
+}

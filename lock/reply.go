@@ -60,7 +60,8 @@ func (r *request) apply(stamp int64, rows []int64) {
 
 			if op.phase == asking {
 				c.unanswered--
-				c.recorded = c.recorded || ans.verdict == granted || op.kind != opTry && ans.verdict <= again
+				queued := op.kind != opTry && (ans.verdict == busy || ans.verdict == again)
+				c.recorded = c.recorded || ans.verdict == granted || queued
 			}
 			if c.phase == op.phase {
 				e.answered(c, op.kind, ans, now)

@@ -66,12 +66,14 @@ func (e *engine) encode(groups []batch.Group[*claim]) (*script.Call, func()) {
 		count += len(g.Items)
 	}
 	r := &request{engine: e, operations: make([]operation, 0, count), tables: make([]requestTable, 0, len(groups))}
-	if r.gather(groups); len(r.operations) == 0 {
+	r.gather(groups)
+	if len(r.operations) == 0 {
 		return nil, nil
 	}
 
 	keys, program := make([]string, 0, keyspace.Shards), make([]byte, 2, 2+keyspace.Shards+2*batch.MaxWeight)
-	if program[1] = byte(len(r.tickets)); r.full {
+	program[1] = byte(len(r.tickets))
+	if r.full {
 		program[0] = 1
 	}
 	for _, t := range r.tables {
@@ -103,7 +105,8 @@ func (r *request) gather(groups []batch.Group[*claim]) {
 		start := len(r.operations)
 		for _, c := range g.Items {
 			due := c.queued != 0 && c.phase != lost && c.phase != finished
-			if c.queued = 0; due && c.phase == asking && hasRival(r.operations[start:], c.line) {
+			c.queued = 0
+			if due && c.phase == asking && hasRival(r.operations[start:], c.line) {
 				e.send(c, r.sent) // with the next batch
 			} else if due {
 				r.add(c)

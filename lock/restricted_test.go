@@ -146,9 +146,19 @@ func TestDamagedRecordHarmsOnlyItsOwnName(t *testing.T) {
 			a.unlock(granted(t, l))
 		}
 		wantEqual(t, "damaged", b.status("job").Damaged, true)
-		must(b.inspector.ForceRelease(patient(t), "job"))
-		b.wantFree("job")
+		server.Do("HDEL", table, "Ljob")
 	}
+}
+
+func TestForcedReleaseOfADamagedRecordWaitsOutItsHolder(t *testing.T) {
+	t.Parallel()
+	a, b, proxy, server := pair(t, short)
+	ended := watch(a.lock("job"))
+	proxy.BlackHole()
+	server.Do("HSET", tableOf(t, b, "job"), "Ljob", "junk")
+	wantEqual(t, "holder", must(b.inspector.ForceRelease(patient(t), "job")), lock.Holder{})
+	b.wantFree("job")
+	wantEqual(t, "the hold had ended", ended(), true)
 }
 
 func TestQueueMendsItselfAroundADamagedWaiter(t *testing.T) {

@@ -25,25 +25,27 @@ func (e *engine) tend(ctx context.Context) {
 	ticker := time.NewTicker(tendInterval)
 	defer ticker.Stop()
 	var idsSeen uint32
+	var more bool
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 			e.mu.Lock()
-			if e.ids != idsSeen {
+			if more || e.ids != idsSeen {
 				idsSeen = e.ids
 				e.requestTending()
 			}
 			e.mu.Unlock()
 		case <-e.tendNow:
-			more := e.tendTables(ctx)
+			more = e.tendTables(ctx)
 			e.mu.Lock()
 			e.finishOne()
 			e.mu.Unlock()
-			if ticker.Reset(tendInterval); more {
-				idsSeen--
+			if more {
 				ticker.Reset(10 * time.Millisecond)
+			} else {
+				ticker.Reset(tendInterval)
 			}
 		}
 	}

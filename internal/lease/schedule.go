@@ -48,7 +48,8 @@ func (s *Schedule[T]) Set(item T, at Instant) {
 		s.items = append(s.items, slot[T]{math.MaxInt64, a, item})
 	}
 	// Most alarms are cleared before they ring, so one that moves to a later time keeps its slot until that comes up.
-	if a.at = at; at < s.items[a.index].at {
+	a.at = at
+	if at < s.items[a.index].at {
 		s.items[a.index].at = at
 		heap.Fix(&s.items, a.index)
 		s.arm(at)

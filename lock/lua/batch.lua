@@ -21,12 +21,17 @@ local full = program[1] == 1
 if full then call('HDEL', keys[1], '') end
 
 local longWay
-local clock, newHeader, grants  -- set at the first acquire; grants has the record for each ticket, or is false
+-- These are set at the first acquire. grants has the record for each ticket, or is nil if no table can go the short way.
+local clock, newHeader, grants
+-- One table's fields and records to set; all tables' fields to delete; and where each table's part of those ends.
 local set, drop, dropEnds = {0, 0, 0, 0}, {0}, {0}
+-- Where the table starts in the program and in ARGV, and how many operations came before it.
 local step, at, position, drops = 3, 5 + program[2], 0, 0
 
 for t = 1, #keys do
-  local count, sets, rest, open = program[step], 0, nil, nil
+  local count, sets = program[step], 0
+  local rest  -- the operations that must go the long way
+  local open  -- whether free locks can be granted with no closer look at the epoch; nil until an acquire asks
   local stored = redis.pcall('HMGET', keys[t], 'epoch', unpack(args, at + 1, at + count))
   local firstDrop = drops + 1
 
@@ -36,7 +41,7 @@ for t = 1, #keys do
       if not clock then
         --#include observe.lua
         clock = format('%016d', now)
-        grants, newHeader = calm and not full and now <= args[3] + 0 and {}, calm and calm .. clock
+        if calm and not full and now <= args[3] + 0 then grants, newHeader = {}, calm .. clock end
       end
       local header = grants and stored[1]
       local last = header and sub(header, 1, #calm) == calm and sub(header, #calm + 1)

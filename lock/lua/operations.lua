@@ -1,13 +1,14 @@
 -- The long way of batch.lua: its operations in full. Each takes a parsed lock and a ticket, and returns a verdict with up
 -- to two numbers, or nothing if all went as asked.
 --#include queue.lua
-local RENEW = 4  -- 3 is LOCK with a block of tokens, and 6 is RELEASE with a deadline
+local RENEW, CANCEL = 4, 6  -- CANCEL is RELEASE with a deadline; 3 is LOCK with a block of tokens
 local GRANTED, BUSY, AGAIN, GONE, FORCED, FULL, DAMAGED, FOREIGN = 1, 2, 3, 4, 5, 6, 7, 8
 local late = args[3] + 0 < now
 
+-- During a pause nobody learns of a grant: it may have lapsed on another server, whose later grants are lost.
 local function holds(lock, id)
   local holder = lock.holder
-  return holder and holder.id == id and holder.state == HELD and ends(holder) > now
+  return not paused and holder and holder.id == id and holder.state == HELD and ends(holder) > now
 end
 
 -- A resent acquire finds its own grant or place in line. One that comes after its own release finds the mark that the
@@ -69,7 +70,8 @@ local function release(lock, ticket)
   if not held and not paused then return GONE end
 end
 
--- serveTable runs the operations whose numbers are in rest, and writes them along with those that are done.
+-- serveTable runs the operations whose numbers are in rest, and writes them along with those that are done. stored is the
+-- table's HMGET, and the last three are where the table starts in the program, in ARGV and in the reply's positions.
 local function serveTable(tableKey, stored, done, rest, step, at, position)
   if stored.err and not find(stored.err, '^WRONGTYPE') then error(stored) end
   local usable, firstRow = not stored.err and openTable(tableKey, stored[1], args[at]), #reply
@@ -84,7 +86,7 @@ local function serveTable(tableKey, stored, done, rest, step, at, position)
     if not usable then verdict = FOREIGN
     elseif not readable then verdict = DAMAGED
     elseif kind == RENEW then verdict = renew(lock, ticket)
-    elseif kind >= RELEASE then verdict = release(lock, ticket)
+    elseif kind == RELEASE or kind == CANCEL then verdict = release(lock, ticket)
     else verdict, a, b = acquire(lock, ticket, kind ~= TRY) end
     local row = firstRow + 7 * (n - 1)
     reply[row + 1], reply[row + 2], reply[row + 3], reply[row + 4] = position + i - 1, verdict or 0, a or 0, b or 0

@@ -18,6 +18,11 @@ local function lastLoss(header, sameProcess, server)
   local RESTART, PROMOTION, EVICTION = 1, 2, 3
   -- Redis does not tell when it was promoted.
   if find(infoField(replication, 'master_replid2'), '[^0]') then return now, PROMOTION end
+  -- It clears master_replid2 when it makes or drops a backlog, but still counts the command that promoted it.
+  local commands = sameProcess and '' or call('INFO', 'commandstats')
+  if find(commands, 'cmdstat_replicaof:calls=[1-9]') or find(commands, 'cmdstat_slaveof:calls=[1-9]') then
+    return now, PROMOTION
+  end
   if not header and infoField(call('INFO', 'stats'), 'evicted_keys') ~= '0' then return now, EVICTION end
   if not sameProcess then
     -- A restart, or a slot that has moved here: harmless once this server has been up for a lease.
