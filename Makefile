@@ -1,12 +1,15 @@
 LINT_VERSION := v2.15.0
 LINT := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 
+# The race detector needs cgo, which Go turns off if it finds no C compiler.
+RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race,$(info No C compiler or no cgo: testing without the race detector.))
+
 .PHONY: test bench lint
 
 # Runs every test, on the server named by REDIS_SERVER, or on one that it finds or installs.
 test:
 	@server=$$(scripts/redis-server) && set -x && \
-		REDIS_SERVER="$$server" go test -race -count=1 -p 1 -parallel 8 $(TEST_FLAGS) ./... && \
+		REDIS_SERVER="$$server" go test $(RACE) -count=1 -p 1 -parallel 8 $(TEST_FLAGS) ./... && \
 		REDIS_SERVER="$$server" go -C bench test -count=1 $(TEST_FLAGS) ./...
 
 # Prints the tables of docs/benchmarks.md. "make bench BENCH_FLAGS=-h" lists ways to run less.

@@ -55,7 +55,10 @@ func connect(ctx context.Context, target *target, settings core.Settings) (*Clie
 	}
 	_ = c.Close() // nothing is held yet
 
-	const cure = "check that Redis runs there, and whether it wants TLS (rediss://)"
+	cure := "check that Redis runs there"
+	if target.url.Scheme != "unix" {
+		cure += ", and whether it wants TLS (rediss://)"
+	}
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		return nil, fmt.Errorf("%w: no answer from %s (%w); %s", ErrUnavailable, target.address(), err, cure)

@@ -158,15 +158,19 @@ func TestBadURLsNameTheCureAndHideThePassword(t *testing.T) {
 
 func TestOpenSaysWhyAServerCannotBeUsed(t *testing.T) {
 	t.Parallel()
-	s := redistest.Start(t, aclUser[0], "user narrow on >hunter2 ~other:* +@all", "user idle on >hunter2 ~* +@all -@scripting")
+	s := redistest.Start(t, aclUser[0], "user narrow on >hunter2 ~other:* +@all", "user idle on >hunter2 ~* +@all -@scripting",
+		"user timeless on >hunter2 ~* +@all -time -select")
 	guarded := redistest.Start(t, "requirepass hunter2")
 	for url, want := range map[string]string{
-		"redis://app:hunter9@" + s.Addr:    "refused the user name or password",
-		"redis://:hunter9@" + guarded.Addr: "refused the user name or password",
-		guarded.URL():                      "wants a password",
-		"redis://narrow:hunter2@" + s.Addr: "the keys under the prefix",
-		"redis://idle:hunter2@" + s.Addr:   "allow this user scripts",
-		s.URL() + "/99":                    "DB index is out of range",
+		"redis://app:hunter9@" + s.Addr:             "refused the user name or password",
+		"redis://:hunter9@" + guarded.Addr:          "refused the user name or password",
+		guarded.URL():                               "wants a password",
+		"redis://narrow:hunter2@" + s.Addr:          "the keys under the prefix",
+		"redis://idle:hunter2@" + s.Addr:            "allow this user scripts",
+		s.URL() + "/99":                             "use a database below",
+		"redis://timeless:hunter2@" + s.Addr:        "ACL LOG names it",
+		"redis://timeless:hunter2@" + s.Addr + "/1": "allow this user SELECT",
+		"redis+sentinel://" + s.Addr + "/main":      "is not a Sentinel",
 	} {
 		if err := wantRefusal(t.Context(), t, url, want); errors.Is(err, redlatch.ErrUnavailable) {
 			t.Errorf("%v matches ErrUnavailable, though waiting will not help", err)

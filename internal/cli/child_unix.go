@@ -18,7 +18,9 @@ import (
 // command that has ended left behind in its process group.
 const lostGrace, leftoverGrace = 5 * time.Second, 2 * time.Second
 
-var passedSignals = []os.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGWINCH}
+var passedSignals = []os.Signal{
+	unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGABRT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGWINCH,
+}
 
 func endsProgram(s syscall.Signal) bool { return s != unix.SIGWINCH }
 

@@ -79,7 +79,10 @@ var flagNames = strings.NewReplacer(
 // complain prints an error as one line.
 func complain(err error) {
 	text := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "redlatch: "), "lock: ")
-	fmt.Fprintln(os.Stderr, "redlatch:", strings.Join(strings.Fields(flagNames.Replace(text)), " "))
+	if strings.HasPrefix(text, "Config.") {
+		text = flagNames.Replace(text)
+	}
+	fmt.Fprintln(os.Stderr, "redlatch:", strings.ReplaceAll(strings.TrimSpace(text), "\n", "; "))
 }
 
 func newRoot() *cobra.Command {

@@ -9,7 +9,7 @@ import (
 
 func TestMistakesGetOneLineWithTheCure(t *testing.T) {
 	t.Parallel()
-	url := "redis://:hunter2@" + redistest.Start(t, "requirepass hunter2").Addr
+	url := "redis://:hunter2@" + redistest.Start(t, "requirepass hunter2", "user app on >hunter2 ~* +@all -del").Addr
 	dead := "redis://:hunter2@127.0.0.1:" + redistest.ReservePort(t)
 	for _, c := range []struct {
 		url, args string
@@ -33,6 +33,9 @@ func TestMistakesGetOneLineWithTheCure(t *testing.T) {
 		{url, "locks list --prefix {x}", exitFailed, "--prefix \"{x}\" has a brace"},
 		{url, "locks list --prefix ", exitFailed, "--prefix is empty"},
 		{url, "locks release job", exitFailed, `nobody holds "job"`},
+		{url, "locks release MaxLease", exitFailed, `nobody holds "MaxLease"`},
+		{url, "run -- job true", exitRunFailed, "then --, then the command"},
+		{strings.Replace(url, "//", "//app", 1), "demo", exitFailed, "the demo needs GET"},
 		{url, "locks lst", exitUsage, "unknown command"},
 		{"", "locks list " + url, exitUsage, "--help"},
 		{"", "locks list -url=" + url, exitUsage, "--help"},

@@ -71,6 +71,9 @@ func runDemo(ctx context.Context, server serverFlags) (err error) {
 	if d.inspector, err = lock.NewInspector(d.client); err != nil {
 		return err
 	}
+	if err := d.client.Redis().Del(ctx, d.server.stockKey()).Err(); err != nil { // before there is anything to clean up
+		return fmt.Errorf("%w; beside what locks need, the demo needs GET, SET, INCR, DECR and DEL", err)
+	}
 	defer func() { err = errors.Join(err, d.cleanUp(ctx)) }()
 	if err := d.client.DeclareFresh(ctx); err != nil {
 		return err

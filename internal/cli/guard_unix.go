@@ -17,6 +17,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// guardName keeps the guard out of reach of "killall redlatch".
+const guardName = "lock-guard"
+
 // guardProcess is a second process that kills the command's group if redlatch is killed or stopped and cannot.
 type guardProcess struct {
 	cmd    *exec.Cmd
@@ -30,6 +33,7 @@ func startGuard() (*guardProcess, error) {
 		return nil, err
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // out of reach of signals meant for redlatch's group
+	cmd.Args[0] = guardName
 	orders, ready, err := startPiped(cmd)
 	return &guardProcess{cmd, orders, ready}, err
 }
@@ -54,6 +58,7 @@ func (g *guardProcess) dismiss() {
 // guard is the guard process. It kills the group when its time is up or the orders end.
 func guard(*cobra.Command, []string) error {
 	signal.Ignore(passedSignals...)
+	renameProcess(guardName)
 	fmt.Println() // ready
 	var group processGroup
 	var timer *time.Timer

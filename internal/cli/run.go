@@ -45,20 +45,31 @@ The exit code is the command's, or 75 if the lock stayed busy, 76 if it was lost
 125 if redlatch failed, 126 or 127 if the command could not be run or found.`,
 		Example: "  redlatch run --wait 0 nightly-report -- ./report.sh",
 		Args: func(cmd *cobra.Command, args []string) error {
-			if cmd.ArgsLenAtDash() != 1 || len(args) < 2 {
+			if len(commandIn(cmd, args)) == 0 {
 				return errors.New("give one lock name, then --, then the command")
 			}
 			return nil
 		},
 		RunE: action(exitRunFailed, func(cmd *cobra.Command, args []string) error {
 			f.bounded = cmd.Flags().Changed("wait")
-			return f.run(cmd.Context(), args[0], args[1:])
+			return f.run(cmd.Context(), args[0], commandIn(cmd, args))
 		}),
 	}
 	cmd.Flags().DurationVar(&f.wait, "wait", 0, "give up if the lock is busy for this long; 0 does not wait (default: wait for ever)")
 	cmd.Flags().DurationVar(&f.lease, "lease", 0, "how long a crash blocks others; it is renewed (default 10s, or --max-lease if less)")
 	cmd.Flags().StringVar(&f.label, "label", "", `shown by "redlatch locks" (default: the command's name)`)
 	return cmd
+}
+
+// commandIn returns what follows "NAME --", or "-- NAME --" for a name that looks like a flag.
+func commandIn(cmd *cobra.Command, args []string) []string {
+	switch dash := cmd.ArgsLenAtDash(); {
+	case dash == 1:
+		return args[1:]
+	case dash == 0 && len(args) > 1 && args[1] == "--":
+		return args[2:]
+	}
+	return nil
 }
 
 func (f *runFlags) run(ctx context.Context, name string, argv []string) error {

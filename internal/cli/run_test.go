@@ -40,6 +40,7 @@ func TestRunPassesTokenStreamsArgumentsAndExitCode(t *testing.T) {
 	}
 
 	execute(t, s.URL(), "run", "--wait", "0", "job", "--", "printf", "%s|", "--wait", "$HOME; x", "").want(t, 0, "--wait|$HOME; x||")
+	execute(t, s.URL(), "run", "--", "-job", "--", "echo", "--", "ran").want(t, 0, "-- ran")
 	runScript(t, s.URL(), "kill -KILL $$", "--wait", "0").finish().want(t, exitSignalBase+9)
 }
 

@@ -76,8 +76,16 @@ func explainReply(reply string) *Error {
 		e.Unsent, e.text = true, "Redis wants a password; give it as redis://user:password@host"
 	case code == "WRONGPASS", strings.HasPrefix(rest, "AUTH <password> called without"), rest == "invalid password":
 		e.Unsent, e.text = true, "Redis refused the user name or password; check both, and that the user is enabled"
+	case code == "NOPERM" && strings.Contains(rest, "'select'"):
+		e.text += "; allow this user SELECT, or use database 0"
 	case code == "NOPERM":
 		e.text += "; allow this user scripts, and the keys under the prefix"
+	case strings.HasPrefix(rest, "ACL failure in script"), strings.HasPrefix(rest, "The user executing the script"):
+		e.text = "this user may not run a command that a script needs; ACL LOG names it, and docs/connecting.md lists what to allow"
+	case rest == "DB index is out of range":
+		e.text += "; use a database below the server's \"databases\" setting"
+	case strings.HasPrefix(strings.ToLower(rest), "unknown command 'sentinel'"):
+		e.Unsent, e.text = true, "the server is not a Sentinel; give the Sentinels' addresses, or use a redis:// URL"
 	case code == "TOOOLD":
 		e.Unsent, e.text = true, "Redis "+rest+" is too old; use Redis 7.0 or later, or Valkey"
 	case strings.HasPrefix(rest, "unknown command"):

@@ -5,3 +5,5 @@ package cli
 import "syscall"
 
 func dieWithParent(*syscall.SysProcAttr) {}
+
+func renameProcess(string) {}
