@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// MaxWeight caps a batch, so that no script holds Redis for much over a millisecond, and its count fits a byte.
+	// MaxWeight caps a batch, so that no script holds Redis for more than a few milliseconds, and its count fits a byte.
 	MaxWeight = 250
 	// Once crowd items are in flight, others wait and go together, unless worthSending of them are waiting already.
 	crowd, worthSending = 2, 100
