@@ -6,13 +6,12 @@ import (
 	"testing/fstest"
 
 	"github.com/redis/go-redis/v9"
-	"go.uber.org/goleak"
 
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/internal/script"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { redistest.Main(m) }
 
 var count = script.Load("count.lua",
 	fstest.MapFS{"lua/count.lua": {Data: []byte("--#include step.lua\nreturn {call('INCRBY', KEYS[1], step)}")}},
