@@ -162,7 +162,7 @@ func TestOpenSaysWhyAServerCannotBeUsed(t *testing.T) {
 		guarded.URL():                               "wants a password",
 		"redis://narrow:hunter2@" + s.Addr:          "the keys under the prefix",
 		"redis://idle:hunter2@" + s.Addr:            "allow this user scripts",
-		s.URL() + "/99":                             "use a database below",
+		s.URL() + "/99":                             "DB index is out of range; use a database below",
 		"redis://timeless:hunter2@" + s.Addr:        "ACL LOG names it",
 		"redis://timeless:hunter2@" + s.Addr + "/1": "allow this user SELECT",
 		"redis+sentinel://" + s.Addr + "/main":      "is not a Sentinel",

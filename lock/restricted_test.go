@@ -129,13 +129,15 @@ func TestFullServerRenewsAndReleasesButGrantsNothingNew(t *testing.T) {
 	}
 }
 
+var damages = []string{"junk", "q - -\n", "abc 1 \th x", "abc\th 1 1 1"}
+
 func TestDamagedRecordHarmsOnlyItsOwnName(t *testing.T) {
 	t.Parallel()
 	a, b, _, server := pair(t, long)
 	h := a.lock("job")
 	table := tableOf(t, a, "job")
 	a.unlock(h)
-	for _, damage := range []string{"junk", "q - -\n", "abc 1 \th x", "abc\th 1 1 1"} {
+	for _, damage := range damages {
 		server.Do("HSET", table, "Ljob", damage)
 		later := []<-chan outcome{a.lockLater(patient(t), "job")}
 		for _, name := range numbered("other", 64) {
@@ -152,13 +154,18 @@ func TestDamagedRecordHarmsOnlyItsOwnName(t *testing.T) {
 
 func TestForcedReleaseOfADamagedRecordWaitsOutItsHolder(t *testing.T) {
 	t.Parallel()
-	a, b, proxy, server := pair(t, short)
-	ended := watch(a.lock("job"))
-	proxy.BlackHole()
-	server.Do("HSET", tableOf(t, b, "job"), "Ljob", "junk")
-	wantEqual(t, "holder", must(b.inspector.ForceRelease(patient(t), "job")), lock.Holder{})
-	b.wantFree("job")
-	wantEqual(t, "the hold had ended", ended(), true)
+	for _, damage := range damages {
+		t.Run(damage, func(t *testing.T) {
+			t.Parallel()
+			a, b, proxy, server := pair(t, short)
+			ended := watch(a.lock("job"))
+			proxy.BlackHole()
+			server.Do("HSET", tableOf(t, b, "job"), "Ljob", damage)
+			wantEqual(t, "holder", must(b.inspector.ForceRelease(patient(t), "job")), lock.Holder{})
+			b.wantFree("job")
+			wantEqual(t, "the hold had ended", ended(), true)
+		})
+	}
 }
 
 func TestQueueMendsItselfAroundADamagedWaiter(t *testing.T) {

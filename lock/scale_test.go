@@ -58,7 +58,8 @@ func TestManyHoldsAreSmallRenewedAndLeaveNothing(t *testing.T) {
 	server := redistest.Start(t)
 	p := newPeer(t, server.Addr, lease).fresh()
 	p.cycle("warm-up")
-	marks := records(t, p) // a client's first acquire may be sent twice, and then its release leaves a mark for the sweep
+	// A client's first acquire may be sent twice, and then its release leaves a mark.
+	redistest.Eventually(t, "the warm-up is swept", func() bool { return records(t, p) == 0 })
 	names := numbered("order:", count)
 	heap, goroutines := heapInUse(), runtime.NumGoroutine()
 
@@ -75,9 +76,7 @@ func TestManyHoldsAreSmallRenewedAndLeaveNothing(t *testing.T) {
 	}
 	inParallel(t, count, func(i int) error { return holds[i].Unlock(context.Background()) }) // fails for any that lapsed
 
-	if left := records(t, p); left > marks {
-		t.Errorf("%d records are left", left)
-	}
+	wantEqual(t, "records left", records(t, p), 0)
 	wantEqual(t, "keys", server.Do("DBSIZE"), "16")
 	if grown := heapInUse() - heap; grown > 2<<20 {
 		t.Errorf("the heap has grown by %d bytes", grown)
