@@ -126,10 +126,7 @@ func (l *lane[T]) work(ctx context.Context, w *worker[T]) {
 			return
 		case <-w.wake:
 		}
-		for woken := true; ctx.Err() == nil; woken = false {
-			if !l.take(w, woken) {
-				break
-			}
+		for woken := true; ctx.Err() == nil && l.take(w, woken); woken = false {
 			l.batcher.send(ctx, w.groups)
 			l.batcher.reroute(ctx)
 			if w.size > 1 {

@@ -1,7 +1,6 @@
 package redistest
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -31,7 +30,10 @@ var installed = sync.OnceValue(func() string {
 // binary returns the server to run. REDIS_SERVER names one that must exist; otherwise a test without one is skipped.
 func binary(t T) string {
 	t.Helper()
-	if server := cmp.Or(os.Getenv("REDIS_SERVER"), installed()); server != "" {
+	if named := os.Getenv("REDIS_SERVER"); named != "" {
+		return named
+	}
+	if server := installed(); server != "" {
 		return server
 	}
 	const reason = "there is no Redis 7+ or Valkey on PATH; `make test` installs one"
