@@ -44,7 +44,7 @@ linters:
             - github.com/redis/go-redis/v9
             - github.com/redlatch/redlatch/internal
         internal:
-          files: ["**/internal/**", "!**/internal/cli/**"]
+          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/sqltest/**"]
           list-mode: strict
           allow:
             - $gostd
@@ -53,10 +53,14 @@ linters:
             - github.com/zeebo/xxh3
             - go.uber.org/goleak
         features: # nothing heavy, and no other feature
-          files: ["${base-path}/lock/*.go", "!$test"]
+          files: ["${base-path}/lock/*.go", "${base-path}/bloom/*.go", "${base-path}/cache/*.go", "!$test"]
           list-mode: strict
           allow:
             - $gostd
+            - github.com/klauspost/compress/s2
+            - github.com/maypok86/otter/v2
+            - github.com/zeebo/xxh3
+            - golang.org/x/time/rate
             - github.com/redlatch/redlatch$
             - github.com/redlatch/redlatch/internal
         command:
@@ -65,17 +69,19 @@ linters:
             - pkg: github.com/redlatch/redlatch/internal
               desc: the command uses only the public API
         library:
-          files: ["!$test", "!**/bench/**", "!**/cmd/**"]
+          files: ["!$test", "!**/bench/**", "!**/cmd/**", "!**/internal/expect/**", "!**/internal/sqltest/**"]
           deny:
             - pkg: github.com/redlatch/redlatch/internal/redistest
               desc: for tests and benchmarks only
+            - pkg: github.com/redlatch/redlatch/internal/expect
+              desc: for tests only
             - pkg: github.com/redlatch/redlatch/internal/cli
               desc: only cmd/redlatch imports the command
   exclusions:
     presets:
       - std-error-handling
     rules:
-      - path: (_test\.go|internal/redistest/|^bench/)
+      - path: (_test\.go|internal/(redis|sql)test/|^bench/)
         linters: [gosec] # seeded randomness, throwaway passwords and files
 formatters:
   enable:

@@ -14,6 +14,7 @@ import (
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/embedded"
+	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/lock"
 )
@@ -25,7 +26,7 @@ var backEnds = map[string]func(t *testing.T) func() redis.UniversalClient{
 		return plainClients(redistest.Start(t).URL() + "?protocol=2")
 	},
 	"embedded": func(t *testing.T) func() redis.UniversalClient {
-		server := must(embedded.Start())
+		server := expect.Must(embedded.Start())
 		t.Cleanup(server.Close)
 		return plainClients(server.URL())
 	},
@@ -51,7 +52,7 @@ var backEnds = map[string]func(t *testing.T) func() redis.UniversalClient{
 }
 
 func plainClients(url string) func() redis.UniversalClient {
-	return func() redis.UniversalClient { return redis.NewClient(must(redis.ParseURL(url))) }
+	return func() redis.UniversalClient { return redis.NewClient(expect.Must(redis.ParseURL(url))) }
 }
 
 // contract is what holds on every back end. Each case has a prefix to itself, as far as live locks go.
@@ -90,13 +91,13 @@ func heldLockIsBusy(t *testing.T, a, b *peer) {
 	b.wantFree("another job")
 	wantLive(t, h)
 	a.unlock(h)
-	wantIs(t, context.Cause(h.Context()), context.Canceled)
+	expect.Is(t, context.Cause(h.Context()), context.Canceled)
 	wantHigher(t, b.cycle("job"), h.Token())
 }
 
 func waiterGetsIn(t *testing.T, a, b *peer) {
 	h := a.lock("job")
-	later := b.lockLater(patient(t), "job")
+	later := b.lockLater(expect.Patient(t), "job")
 	a.awaitWaiters("job", 1)
 	a.unlock(h)
 	next := granted(t, later)
@@ -112,15 +113,15 @@ func anyNameWorks(t *testing.T, a, b *peer) {
 	}
 	holds, waiting := map[string]*lock.Hold{}, map[string]<-chan outcome{}
 	for _, name := range names {
-		holds[name] = must(a.TryLock(patient(t), name))
-		waiting[name] = b.lockLater(patient(t), name)
+		holds[name] = expect.Must(a.TryLock(expect.Patient(t), name))
+		waiting[name] = b.lockLater(expect.Patient(t), name)
 		a.awaitWaiters(name, 1)
 	}
-	listed := must(b.inspector.List(patient(t)))
-	wantEqual(t, "locks listed", len(listed), len(names))
+	listed := expect.Must(b.inspector.List(expect.Patient(t)))
+	expect.Equal(t, "locks listed", len(listed), len(names))
 	for _, status := range listed {
-		wantEqual(t, "token", status.Holder.Token, holds[status.Name].Token())
-		wantEqual(t, "waiters", len(status.Waiters), 1)
+		expect.Equal(t, "token", status.Holder.Token, holds[status.Name].Token())
+		expect.Equal(t, "waiters", len(status.Waiters), 1)
 	}
 	for _, name := range names {
 		a.unlock(holds[name])
@@ -132,15 +133,15 @@ func anyNameWorks(t *testing.T, a, b *peer) {
 
 func crowdNeverOverlaps(t *testing.T, a, b *peer) {
 	// A second lease makes a second line for the same name within one client.
-	lockers := []*lock.Locker{a.Locker, b.Locker, must(lock.New(a.client, lock.Config{Lease: 8 * time.Second}))}
+	lockers := []*lock.Locker{a.Locker, b.Locker, expect.Must(lock.New(a.client, lock.Config{Lease: 8 * time.Second}))}
 	var g guard
 	var wg sync.WaitGroup
 	for i := range 18 {
 		wg.Go(func() {
 			for range 8 {
-				h, err := lockers[i%3].Lock(patient(t), "hot")
+				h, err := lockers[i%3].Lock(expect.Patient(t), "hot")
 				if err == nil {
-					err = errors.Join(g.enter(h), h.Unlock(patient(t)))
+					err = errors.Join(g.enter(h), h.Unlock(expect.Patient(t)))
 				}
 				if err != nil {
 					t.Error(err)
@@ -149,7 +150,7 @@ func crowdNeverOverlaps(t *testing.T, a, b *peer) {
 		})
 	}
 	wg.Wait()
-	wantEqual(t, "grants", g.grants.Load(), 18*8)
+	expect.Equal(t, "grants", g.grants.Load(), 18*8)
 }
 
 // guard checks the grants of one name.
@@ -181,20 +182,20 @@ func (g *guard) enter(h *lock.Hold) error {
 
 func doAlwaysReleases(t *testing.T, a, b *peer) {
 	failure := errors.New("work failed")
-	wantNil(t, a.Do(patient(t), "job", func(ctx context.Context) error {
+	expect.Nil(t, a.Do(expect.Patient(t), "job", func(ctx context.Context) error {
 		b.wantBusy("job")
 		return ctx.Err()
 	}))
 	b.wantFree("job")
 
-	wantEqual(t, "error", a.Do(patient(t), "job", func(context.Context) error { return failure }), failure)
+	expect.Equal(t, "error", a.Do(expect.Patient(t), "job", func(context.Context) error { return failure }), failure)
 	b.wantFree("job")
 
 	for _, leave := range []func(){func() { panic(failure) }, runtime.Goexit} {
 		var wg sync.WaitGroup
 		wg.Go(func() {
 			defer func() { _ = recover() }()
-			_ = a.Do(patient(t), "job", func(context.Context) error {
+			_ = a.Do(expect.Patient(t), "job", func(context.Context) error {
 				leave()
 				return nil
 			})
@@ -212,7 +213,7 @@ func oldHandleIsHarmless(t *testing.T, a, b *peer) {
 		h := taker.lock("job")
 		a.unlock(old)
 		wantLive(t, h)
-		wantEqual(t, "token in Redis", b.status("job").Holder.Token, h.Token())
+		expect.Equal(t, "token in Redis", b.status("job").Holder.Token, h.Token())
 		taker.unlock(h)
 	}
 }
@@ -220,22 +221,22 @@ func oldHandleIsHarmless(t *testing.T, a, b *peer) {
 func forcedReleaseEndsTheHold(t *testing.T, a, b *peer) {
 	h := a.lock("job")
 	released := make(chan lock.Holder, 1)
-	go func() { released <- must(b.inspector.ForceRelease(patient(t), "job")) }()
+	go func() { released <- expect.Must(b.inspector.ForceRelease(expect.Patient(t), "job")) }()
 	awaitLoss(t, h)
-	wantText(t, context.Cause(h.Context()), "by force")
+	expect.Text(t, context.Cause(h.Context()), "by force")
 	b.wantBusy("job") // while the holder winds down
-	wantEqual(t, "revoked", b.status("job").Holder.Revoked, true)
-	wantIs(t, h.Unlock(patient(t)), lock.ErrLost)
-	wantEqual(t, "token of the released holder", await(t, released).Token, h.Token())
+	expect.Equal(t, "revoked", b.status("job").Holder.Revoked, true)
+	expect.Is(t, h.Unlock(expect.Patient(t)), lock.ErrLost)
+	expect.Equal(t, "token of the released holder", expect.Event(t, released).Token, h.Token())
 	b.wantFree("job")
-	_, err := b.inspector.ForceRelease(patient(t), "job")
-	wantIs(t, err, lock.ErrNotHeld)
+	_, err := b.inspector.ForceRelease(expect.Patient(t), "job")
+	expect.Is(t, err, lock.ErrNotHeld)
 }
 
 func holdsAreRenewed(t *testing.T, a, b *peer) {
 	var later []<-chan outcome
-	for _, name := range numbered("kept", 100) {
-		later = append(later, a.lockLater(patient(t), name))
+	for _, name := range expect.Numbered("kept", 100) {
+		later = append(later, a.lockLater(expect.Patient(t), name))
 	}
 	var holds []*lock.Hold
 	for _, l := range later {
@@ -246,9 +247,9 @@ func holdsAreRenewed(t *testing.T, a, b *peer) {
 		wantLive(t, h)
 		b.wantBusy(h.Name())
 	}
-	wantNil(t, a.client.Close())
+	expect.Nil(t, a.client.Close())
 	for _, h := range holds {
-		wantIs(t, context.Cause(h.Context()), redlatch.ErrClosed)
+		expect.Is(t, context.Cause(h.Context()), redlatch.ErrClosed)
 		b.wantFree(h.Name())
 	}
 }

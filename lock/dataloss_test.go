@@ -7,90 +7,16 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/lock"
 )
 
-// lossLease leaves a forgotten holder live for well over the time that a fault takes.
-const lossLease = 3 * time.Second
-
-// awaitAge waits until a server's uptime alone is no reason to pause.
-func awaitAge(t *testing.T, server *redistest.Server) {
-	t.Helper()
-	redistest.Eventually(t, "the server is older than a lease", func() bool {
-		return time.Duration(number(server, "uptime_in_seconds")-1)*time.Second > lossLease
-	})
-}
-
-// A loss prepares a server before a grant, and returns what makes Redis forget the grant, and where Redis then is.
-type loss func(t *testing.T, server *redistest.Server) (strike func() (addr string))
-
-var losses = map[string]loss{
-	"empty restart": func(_ *testing.T, server *redistest.Server) func() string {
-		return func() string {
-			server.Restart()
-			return server.Addr
-		}
-	},
-	"restart from an old snapshot": func(_ *testing.T, server *redistest.Server) func() string {
-		server.Do("SAVE")
-		return func() string {
-			server.Restart()
-			return server.Addr
-		}
-	},
-	"promoted replica that missed the grant": func(t *testing.T, server *redistest.Server) func() string {
-		replica := laggingReplica(t, server)
-		return func() string {
-			server.Kill()
-			replica.Do("REPLICAOF", "NO", "ONE")
-			return replica.Addr
-		}
-	},
-	"promoted replica that never synced, and has one of its own": func(t *testing.T, server *redistest.Server) func() string {
-		replica := redistest.Start(t, "replicaof 127.0.0.1 "+redistest.ReservePort(t))
-		awaitAge(t, replica)
-		return func() string {
-			server.Kill()
-			replica.Do("REPLICAOF", "NO", "ONE")
-			redistest.StartReplica(t, replica.Addr) // which clears master_replid2
-			return replica.Addr
-		}
-	},
-	"failback to the same process": func(t *testing.T, server *redistest.Server) func() string {
-		replica := laggingReplica(t, server)
-		return func() string {
-			replica.Do("REPLICAOF", "NO", "ONE")
-			server.Follow(replica.Addr)
-			server.Do("REPLICAOF", "NO", "ONE")
-			return server.Addr
-		}
-	},
-	"eviction": func(t *testing.T, server *redistest.Server) func() string {
-		awaitAge(t, server)
-		return func() string {
-			server.Do("CONFIG", "SET", "maxmemory-policy", "allkeys-random", "maxmemory", "1")
-			redistest.Eventually(t, "every key is evicted", func() bool { return server.Do("DBSIZE") == "0" })
-			server.Do("CONFIG", "SET", "maxmemory", "0")
-			return server.Addr
-		}
-	},
-}
-
-// laggingReplica returns a replica that has all so far, and gets nothing more.
-func laggingReplica(t *testing.T, primary *redistest.Server) *redistest.Server {
-	t.Helper()
-	link := redistest.NewProxy(t, primary.Addr)
-	replica := redistest.StartReplica(t, link.Addr)
-	awaitAge(t, replica)
-	primary.AwaitReplica(replica)
-	link.Cut()
-	return replica
-}
+const lossLease = redistest.LossLease
 
 func TestExclusionAndFencingSurviveDataLoss(t *testing.T) {
 	t.Parallel()
-	for name, prepare := range losses {
+	for name, prepare := range redistest.Losses {
 		for _, rival := range []string{"connected before", "started afterwards"} {
 			t.Run(name+", rival "+rival, func(t *testing.T) {
 				t.Parallel()
@@ -106,13 +32,13 @@ func TestExclusionAndFencingSurviveDataLoss(t *testing.T) {
 				holderLink.BlackHole() // so that the holder cannot learn of the loss, or tell anyone
 				rivalLink.Redirect(strike())
 
-				_, err := b.TryLock(patient(t), "job")
-				wantIs(t, err, lock.ErrLocked)
-				wantText(t, err, "no lock is granted for another")
+				_, err := b.TryLock(expect.Patient(t), "job")
+				expect.Is(t, err, lock.ErrLocked)
+				expect.Text(t, err, "no lock is granted for another")
 				second := b.lock("job")
-				wantEqual(t, "the first hold had ended", ended(), true)
+				expect.Equal(t, "the first hold had ended", ended(), true)
 				wantHigher(t, second.Token(), first.Token())
-				wantEqual(t, "pauses logged", b.log.count("no new lock is granted"), 1)
+				expect.Equal(t, "pauses logged", b.log.Count("no new lock is granted"), 1)
 			})
 		}
 	}
@@ -122,7 +48,7 @@ func TestSnapshotWithAnOldLeaseLetsNobodyInAndItsHolderRenews(t *testing.T) {
 	t.Parallel()
 	a, b, _, server := pair(t, lossLease)
 	h := a.lock("job")
-	later := b.lockLater(patient(t), "job")
+	later := b.lockLater(expect.Patient(t), "job")
 	b.awaitWaiters("job", 1)
 	server.Do("SAVE")
 	time.Sleep(lossLease) // the saved lease runs out; the renewals are not saved
@@ -131,7 +57,7 @@ func TestSnapshotWithAnOldLeaseLetsNobodyInAndItsHolderRenews(t *testing.T) {
 	newPeer(t, server.Addr, lossLease).wantBusy("job")
 	time.Sleep(lossLease + short)
 	wantLive(t, h)
-	wantEqual(t, "grants to the waiter", len(later), 0)
+	expect.Equal(t, "grants to the waiter", len(later), 0)
 	a.unlock(h)
 	wantHigher(t, granted(t, later).Token(), h.Token())
 }
@@ -142,12 +68,12 @@ func TestResentAcquireRevivesNoGrantDuringAPause(t *testing.T) {
 	a, _, proxy, server := pair(t, long)
 	fault := proxy.Once(redistest.HoldReply, onJob)
 	tried := make(chan error, 1)
-	go func() { tried <- errorOf(a.TryLock(patient(t), "job")) }()
-	await(t, fault.Struck)
+	go func() { tried <- errorOf(a.TryLock(expect.Patient(t), "job")) }()
+	expect.Event(t, fault.Struck)
 	server.Do("REPLICAOF", "127.0.0.1", redistest.ReservePort(t))
 	server.Do("REPLICAOF", "NO", "ONE")
 	proxy.Redirect(server.Addr)
-	wantText(t, await(t, tried), "no lock is granted for another")
+	expect.Text(t, expect.Event(t, tried), "no lock is granted for another")
 }
 
 func TestHolderLearnsThatRedisForgotIt(t *testing.T) {
@@ -156,7 +82,7 @@ func TestHolderLearnsThatRedisForgotIt(t *testing.T) {
 	h := a.lock("job")
 	server.Restart()
 	awaitLoss(t, h)
-	wantText(t, context.Cause(h.Context()), "no longer has this hold")
+	expect.Text(t, context.Cause(h.Context()), "no longer has this hold")
 }
 
 func TestUnlockReportsAHoldThatWasDeletedAndTakenByAnother(t *testing.T) {
@@ -165,7 +91,7 @@ func TestUnlockReportsAHoldThatWasDeletedAndTakenByAnother(t *testing.T) {
 	h := a.lock("job")
 	server.Do("HDEL", tableOf(t, b, "job"), "Ljob")
 	next := b.lock("job")
-	wantIs(t, h.Unlock(patient(t)), lock.ErrLost)
+	expect.Is(t, h.Unlock(expect.Patient(t)), lock.ErrLost)
 	b.unlock(next)
 }
 
@@ -183,16 +109,16 @@ func TestFirstLockOnANewServerWaitsAndSaysWhy(t *testing.T) {
 	if waited := time.Since(started); waited < lossLease {
 		t.Fatalf("granted %v after the start", waited)
 	}
-	wantEqual(t, "reasons logged", p.log.count("Redis has just started"), 1)
+	expect.Equal(t, "reasons logged", p.log.Count("Redis has just started"), 1)
 }
 
 func TestNewPrefixOnAnOldServerNeedsNoWait(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
-	awaitAge(t, server)
+	server.AwaitAge()
 	p := newPeer(t, server.Addr, lossLease)
 	p.wantFree("job")
-	wantEqual(t, "log entries", p.log.count("\n"), 0)
+	expect.Equal(t, "log entries", p.log.Count("\n"), 0)
 }
 
 func TestOnePauseServesAllTables(t *testing.T) {
@@ -202,7 +128,7 @@ func TestOnePauseServesAllTables(t *testing.T) {
 	server.Do("REPLICAOF", "NO", "ONE")
 	a.wantBusy("job")
 	time.Sleep(lossLease + short)
-	for _, name := range numbered("other", 100) {
+	for _, name := range expect.Numbered("other", 100) {
 		a.wantFree(name)
 	}
 }
@@ -223,12 +149,12 @@ func TestPauseLastsTheLongestMaxLeaseInUse(t *testing.T) {
 func TestTokensAreNeverBehindTheServersTime(t *testing.T) {
 	t.Parallel()
 	a, b, _, server := pair(t, long)
-	serverTime := func() int64 { return must(server.Admin.Time(patient(t)).Result()).UnixMicro() }
+	serverTime := func() int64 { return expect.Must(server.Admin.Time(expect.Patient(t)).Result()).UnixMicro() }
 	before := serverTime()
 	h := a.lock("job")
 	wantHigher(t, h.Token(), before)
 
-	later := b.lockLater(patient(t), "job")
+	later := b.lockLater(expect.Patient(t), "job")
 	a.awaitWaiters("job", 1)
 	before = serverTime()
 	a.unlock(h)
@@ -268,7 +194,7 @@ func TestVolatileEvictionSparesLocks(t *testing.T) {
 	h := a.lock("job")
 	server.Do("SET", "cached", "value", "EX", "1000")
 	server.Do("CONFIG", "SET", "maxmemory-policy", "volatile-lru", "maxmemory", "1")
-	redistest.Eventually(t, "a key is evicted", func() bool { return number(server, "evicted_keys") == 1 })
+	redistest.Eventually(t, "a key is evicted", func() bool { return server.Number("evicted_keys") == 1 })
 	server.Do("CONFIG", "SET", "maxmemory", "0")
 	b.wantBusy("job")
 	a.unlock(h)
@@ -286,7 +212,7 @@ func TestWithoutInfoALossIsStillNoticed(t *testing.T) {
 				return peerOn(t, redis.NewClient(&redis.Options{Addr: addr, Username: "app", Password: "secret"}), lossLease)
 			}
 			a, b := blind(proxy.Addr).fresh(), blind(server.Addr)
-			strike := losses[name](t, server)
+			strike := redistest.Losses[name](t, server)
 			ended := watch(a.lock("job"))
 			if rivalSawTheGrant {
 				b.wantBusy("job")
@@ -294,7 +220,7 @@ func TestWithoutInfoALossIsStillNoticed(t *testing.T) {
 			proxy.BlackHole()
 			strike()
 			b.lock("job")
-			wantEqual(t, "the first hold had ended", ended(), true)
+			expect.Equal(t, "the first hold had ended", ended(), true)
 		})
 	}
 }

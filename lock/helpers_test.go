@@ -2,17 +2,15 @@ package lock_test
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"strconv"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/lock"
 )
@@ -32,7 +30,7 @@ type peer struct {
 	t         *testing.T
 	client    *redlatch.Client
 	inspector *lock.Inspector
-	log       *logBuffer
+	log       *expect.Log
 }
 
 // newPeer returns a peer on a default go-redis client. Its lease is also its MaxLease.
@@ -43,9 +41,9 @@ func newPeer(t *testing.T, addr string, lease time.Duration) *peer {
 
 func peerOn(t *testing.T, rdb redis.UniversalClient, lease time.Duration) *peer {
 	t.Helper()
-	p := &peer{t: t, log: &logBuffer{}}
-	p.client = must(redlatch.New(rdb, redlatch.Config{Prefix: "test", MaxLease: lease, Logger: slog.New(slog.NewTextHandler(p.log, nil))}))
-	p.Locker, p.inspector = must(lock.New(p.client, lock.Config{Lease: lease})), must(lock.NewInspector(p.client))
+	p := &peer{t: t, log: &expect.Log{}}
+	p.client = expect.Must(redlatch.New(rdb, redlatch.Config{Prefix: "test", MaxLease: lease, Logger: slog.New(slog.NewTextHandler(p.log, nil))}))
+	p.Locker, p.inspector = expect.Must(lock.New(p.client, lock.Config{Lease: lease})), expect.Must(lock.NewInspector(p.client))
 	t.Cleanup(func() {
 		_ = rdb.Close() // first, to end any request that the test left hanging
 		_ = p.client.Close()
@@ -56,7 +54,7 @@ func peerOn(t *testing.T, rdb redis.UniversalClient, lease time.Duration) *peer 
 // fresh declares the prefix unused, so that locks are granted at once.
 func (p *peer) fresh() *peer {
 	p.t.Helper()
-	wantNil(p.t, p.client.DeclareFresh(patient(p.t)))
+	expect.Nil(p.t, p.client.DeclareFresh(expect.Patient(p.t)))
 	return p
 }
 
@@ -72,14 +70,14 @@ func pair(t *testing.T, lease time.Duration) (a, b *peer, proxy *redistest.Proxy
 
 func (p *peer) lock(name string) *lock.Hold {
 	p.t.Helper()
-	h, err := p.Lock(patient(p.t), name)
-	wantNil(p.t, err)
+	h, err := p.Lock(expect.Patient(p.t), name)
+	expect.Nil(p.t, err)
 	return h
 }
 
 func (p *peer) unlock(h *lock.Hold) {
 	p.t.Helper()
-	wantNil(p.t, h.Unlock(patient(p.t)))
+	expect.Nil(p.t, h.Unlock(expect.Patient(p.t)))
 }
 
 // cycle locks and unlocks, and returns the token.
@@ -92,21 +90,21 @@ func (p *peer) cycle(name string) int64 {
 
 func (p *peer) wantBusy(name string) {
 	p.t.Helper()
-	_, err := p.TryLock(patient(p.t), name)
-	wantIs(p.t, err, lock.ErrLocked)
+	_, err := p.TryLock(expect.Patient(p.t), name)
+	expect.Is(p.t, err, lock.ErrLocked)
 }
 
 func (p *peer) wantFree(name string) {
 	p.t.Helper()
-	h, err := p.TryLock(patient(p.t), name)
-	wantNil(p.t, err)
+	h, err := p.TryLock(expect.Patient(p.t), name)
+	expect.Nil(p.t, err)
 	p.unlock(h)
 }
 
 func (p *peer) status(name string) lock.Status {
 	p.t.Helper()
-	status, err := p.inspector.Show(patient(p.t), name)
-	wantNil(p.t, err)
+	status, err := p.inspector.Show(expect.Patient(p.t), name)
+	expect.Nil(p.t, err)
 	return status
 }
 
@@ -132,31 +130,9 @@ func (p *peer) lockLater(ctx context.Context, name string) <-chan outcome {
 
 func granted(t *testing.T, later <-chan outcome) *lock.Hold {
 	t.Helper()
-	o := await(t, later)
-	wantNil(t, o.err)
+	o := expect.Event(t, later)
+	expect.Nil(t, o.err)
 	return o.hold
-}
-
-func await[T any](t *testing.T, events <-chan T) (event T) {
-	t.Helper()
-	select {
-	case event = <-events:
-	case <-time.After(redistest.Patience):
-		t.Fatal("gave up waiting")
-	}
-	return event
-}
-
-func patient(t *testing.T) context.Context {
-	t.Helper()
-	return within(t, redistest.Patience)
-}
-
-func within(t *testing.T, limit time.Duration) context.Context {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), limit)
-	t.Cleanup(cancel)
-	return ctx
 }
 
 // watch returns a function that says whether the hold's context has ended by itself. Asking the context would let it
@@ -182,8 +158,8 @@ func wantLive(t *testing.T, h *lock.Hold) {
 
 func awaitLoss(t *testing.T, h *lock.Hold) {
 	t.Helper()
-	await(t, h.Context().Done())
-	wantIs(t, context.Cause(h.Context()), lock.ErrLost)
+	expect.Event(t, h.Context().Done())
+	expect.Is(t, context.Cause(h.Context()), lock.ErrLost)
 }
 
 func wantHigher(t *testing.T, token, earlier int64) {
@@ -193,46 +169,11 @@ func wantHigher(t *testing.T, token, earlier int64) {
 	}
 }
 
-func wantNil(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantIs(t *testing.T, err, target error) {
-	t.Helper()
-	if !errors.Is(err, target) {
-		t.Fatalf("got %v, want %v", err, target)
-	}
-}
-
-func wantText(t *testing.T, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Fatalf("got %v, want an error with %q", err, text)
-	}
-}
-
-func wantEqual[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // records counts what the lock tables hold beside their headers.
 func records(t *testing.T, p *peer) (count int) {
 	t.Helper()
 	for _, key := range p.inspector.Keys() {
-		count += max(int(must(p.client.Redis().HLen(patient(t), key).Result()))-2, 0)
+		count += max(int(expect.Must(p.client.Redis().HLen(expect.Patient(t), key).Result()))-2, 0)
 	}
 	return count
 }
@@ -241,39 +182,10 @@ func records(t *testing.T, p *peer) (count int) {
 func tableOf(t *testing.T, p *peer, name string) string {
 	t.Helper()
 	for _, key := range p.inspector.Keys() {
-		if p.client.Redis().HExists(patient(t), key, "L"+name).Val() {
+		if p.client.Redis().HExists(expect.Patient(t), key, "L"+name).Val() {
 			return key
 		}
 	}
 	t.Fatalf("no table has %q", name)
 	return ""
-}
-
-func number(s *redistest.Server, field string) int {
-	text, _, _ := strings.Cut(strings.TrimPrefix(s.Info(field), "calls="), ",")
-	return must(strconv.Atoi(text))
-}
-
-func numbered(prefix string, count int) (names []string) {
-	for i := range count {
-		names = append(names, prefix+strconv.Itoa(i))
-	}
-	return names
-}
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *logBuffer) count(text string) int {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return strings.Count(b.text.String(), text)
 }

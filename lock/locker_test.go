@@ -9,6 +9,7 @@ import (
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/embedded"
+	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/lock"
 )
 
@@ -30,19 +31,19 @@ func TestBadConfigNamesTheField(t *testing.T) {
 		"is not UTF-8":                           {Label: "\xff"},
 	} {
 		_, err := lock.New(client, config)
-		wantText(t, err, want)
+		expect.Text(t, err, want)
 	}
 	_, err := lock.New(nil, lock.Config{})
-	wantText(t, err, "client is nil")
+	expect.Text(t, err, "client is nil")
 }
 
 func TestDefaultLeaseFollowsAShortMaxLease(t *testing.T) {
 	t.Parallel()
-	server := must(embedded.Start())
+	server := expect.Must(embedded.Start())
 	defer server.Close()
-	client := must(server.Open(patient(t), redlatch.Config{MaxLease: 5 * time.Second}))
+	client := expect.Must(server.Open(expect.Patient(t), redlatch.Config{MaxLease: 5 * time.Second}))
 	defer client.Close()
-	h := must(must(lock.New(client, lock.Config{})).Lock(patient(t), "job"))
+	h := expect.Must(expect.Must(lock.New(client, lock.Config{})).Lock(expect.Patient(t), "job"))
 	if left := time.Until(h.Expiry()); left <= 0 || left > 5*time.Second {
 		t.Fatalf("the lease has %v left", left)
 	}
@@ -52,10 +53,10 @@ func TestBadNamesAreRefused(t *testing.T) {
 	t.Parallel()
 	p := embeddedPeer(t)
 	for want, name := range map[string]string{"name is empty": "", "at most 4096": strings.Repeat("n", lock.MaxNameLength+1)} {
-		_, err := p.Lock(patient(t), name)
-		wantText(t, err, want)
-		_, err = p.inspector.Show(patient(t), name)
-		wantText(t, err, want)
+		_, err := p.Lock(expect.Patient(t), name)
+		expect.Text(t, err, want)
+		_, err = p.inspector.Show(expect.Patient(t), name)
+		expect.Text(t, err, want)
 	}
 }
 
@@ -63,16 +64,16 @@ func TestLockContextBoundsOnlyTheWait(t *testing.T) {
 	t.Parallel()
 	type key struct{}
 	p := embeddedPeer(t)
-	ctx, cancel := context.WithCancel(context.WithValue(patient(t), key{}, "trace"))
-	h := must(p.Lock(ctx, "job"))
+	ctx, cancel := context.WithCancel(context.WithValue(expect.Patient(t), key{}, "trace"))
+	h := expect.Must(p.Lock(ctx, "job"))
 	cancel()
 	wantLive(t, h)
-	wantEqual(t, "value", h.Context().Value(key{}), "trace")
+	expect.Equal(t, "value", h.Context().Value(key{}), "trace")
 	_, hasDeadline := h.Context().Deadline()
-	wantEqual(t, "has a deadline", hasDeadline, false)
+	expect.Equal(t, "has a deadline", hasDeadline, false)
 
 	_, err := p.Lock(ctx, "free")
-	wantIs(t, err, context.Canceled)
+	expect.Is(t, err, context.Canceled)
 	p.wantFree("free")
 }
 
@@ -80,26 +81,26 @@ func TestLockingAHeldNameFromItsOwnContextFailsAtOnce(t *testing.T) {
 	t.Parallel()
 	p := embeddedPeer(t)
 	var outlived context.Context
-	wantNil(t, p.Do(patient(t), "outer", func(ctx context.Context) error {
+	expect.Nil(t, p.Do(expect.Patient(t), "outer", func(ctx context.Context) error {
 		outlived = context.WithoutCancel(ctx)
 		return p.Do(ctx, "inner", func(ctx context.Context) error {
 			for _, name := range []string{"outer", "inner"} {
 				_, err := p.Lock(ctx, name)
-				wantIs(t, err, lock.ErrReentry)
+				expect.Is(t, err, lock.ErrReentry)
 			}
 			return nil
 		})
 	}))
-	p.unlock(must(p.Lock(outlived, "outer")))
+	p.unlock(expect.Must(p.Lock(outlived, "outer")))
 }
 
 func TestDoKeepsTheLockUntilWorkReturns(t *testing.T) {
 	t.Parallel()
 	a, b, _, _ := pair(t, short)
-	ctx, cancel := context.WithCancel(patient(t))
-	wantNil(t, a.Do(ctx, "job", func(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(expect.Patient(t))
+	expect.Nil(t, a.Do(ctx, "job", func(ctx context.Context) error {
 		cancel()
-		wantIs(t, ctx.Err(), context.Canceled)
+		expect.Is(t, ctx.Err(), context.Canceled)
 		time.Sleep(2 * short)
 		b.wantBusy("job")
 		return nil
@@ -112,15 +113,15 @@ func TestDoReportsALostLock(t *testing.T) {
 	a, _, proxy, _ := pair(t, short)
 	for _, result := range []error{nil, errors.New("work failed")} {
 		proxy.Heal()
-		err := a.Do(patient(t), "job", func(ctx context.Context) error {
+		err := a.Do(expect.Patient(t), "job", func(ctx context.Context) error {
 			proxy.Cut()
 			<-ctx.Done()
-			wantIs(t, context.Cause(ctx), lock.ErrLost)
+			expect.Is(t, context.Cause(ctx), lock.ErrLost)
 			return result
 		})
-		wantIs(t, err, lock.ErrLost)
+		expect.Is(t, err, lock.ErrLost)
 		if result != nil {
-			wantIs(t, err, result)
+			expect.Is(t, err, result)
 		}
 	}
 }
@@ -128,7 +129,7 @@ func TestDoReportsALostLock(t *testing.T) {
 func TestDoSucceedsThoughItsReleaseFails(t *testing.T) {
 	t.Parallel()
 	a, _, proxy, _ := pair(t, long)
-	wantNil(t, a.Do(patient(t), "job", func(context.Context) error {
+	expect.Nil(t, a.Do(expect.Patient(t), "job", func(context.Context) error {
 		proxy.Cut()
 		return nil
 	}))
@@ -138,26 +139,26 @@ func TestCloseEndsHoldsAndWaits(t *testing.T) {
 	t.Parallel()
 	a, b, _, _ := pair(t, long)
 	held, theirs := a.lock("held"), b.lock("theirs")
-	behindOwn, behindTheirs := a.lockLater(patient(t), "held"), a.lockLater(patient(t), "theirs")
+	behindOwn, behindTheirs := a.lockLater(expect.Patient(t), "held"), a.lockLater(expect.Patient(t), "theirs")
 	b.awaitWaiters("theirs", 1)
 
-	wantNil(t, a.client.Close())
-	wantNil(t, a.client.Close())
-	wantIs(t, await(t, behindOwn).err, redlatch.ErrClosed)
-	wantIs(t, await(t, behindTheirs).err, redlatch.ErrClosed)
+	expect.Nil(t, a.client.Close())
+	expect.Nil(t, a.client.Close())
+	expect.Is(t, expect.Event(t, behindOwn).err, redlatch.ErrClosed)
+	expect.Is(t, expect.Event(t, behindTheirs).err, redlatch.ErrClosed)
 	awaitLoss(t, held)
-	wantIs(t, held.Unlock(patient(t)), redlatch.ErrClosed)
+	expect.Is(t, held.Unlock(expect.Patient(t)), redlatch.ErrClosed)
 	b.unlock(theirs)
 	b.wantFree("held")
 	b.wantFree("theirs")
 
-	_, err := a.TryLock(patient(t), "held")
-	wantIs(t, err, redlatch.ErrClosed)
-	_, err = a.inspector.List(patient(t))
-	wantIs(t, err, redlatch.ErrClosed)
+	_, err := a.TryLock(expect.Patient(t), "held")
+	expect.Is(t, err, redlatch.ErrClosed)
+	_, err = a.inspector.List(expect.Patient(t))
+	expect.Is(t, err, redlatch.ErrClosed)
 	_, err = lock.New(a.client, lock.Config{})
-	wantIs(t, err, redlatch.ErrClosed)
-	wantNil(t, a.client.Redis().Ping(patient(t)).Err()) // borrowed, so still open
+	expect.Is(t, err, redlatch.ErrClosed)
+	expect.Nil(t, a.client.Redis().Ping(expect.Patient(t)).Err()) // borrowed, so still open
 }
 
 func TestCloseSaysWhenALockMayStillBeHeld(t *testing.T) {
@@ -165,7 +166,7 @@ func TestCloseSaysWhenALockMayStillBeHeld(t *testing.T) {
 	a, _, proxy, _ := pair(t, long)
 	a.lock("job")
 	proxy.Cut()
-	wantIs(t, a.client.Close(), redlatch.ErrUnavailable)
+	expect.Is(t, a.client.Close(), redlatch.ErrUnavailable)
 }
 
 func TestCloseKeepsTheLockOfDoUntilWorkReturns(t *testing.T) {
@@ -175,18 +176,18 @@ func TestCloseKeepsTheLockOfDoUntilWorkReturns(t *testing.T) {
 			t.Parallel()
 			a, b, _, _ := pair(t, long)
 			closed := make(chan error, 1)
-			err := a.Do(patient(t), "job", func(ctx context.Context) error {
+			err := a.Do(expect.Patient(t), "job", func(ctx context.Context) error {
 				go func() { closed <- a.client.Close() }()
-				await(t, ctx.Done())
+				expect.Event(t, ctx.Done())
 				if !returnsInTime {
-					wantText(t, await(t, closed), "has not returned")
+					expect.Text(t, expect.Event(t, closed), "has not returned")
 					b.wantBusy("job")
 				}
 				return nil
 			})
-			wantIs(t, err, redlatch.ErrClosed)
+			expect.Is(t, err, redlatch.ErrClosed)
 			if returnsInTime {
-				wantNil(t, await(t, closed))
+				expect.Nil(t, expect.Event(t, closed))
 				b.wantFree("job")
 			}
 		})
@@ -198,10 +199,10 @@ func TestCloseReleasesAHoldThatWasLost(t *testing.T) {
 	a, b, _, server := pair(t, long)
 	awaitSubscribers(t, server, 1)
 	h, released := a.lock("job"), make(chan error, 1)
-	go func() { released <- errorOf(b.inspector.ForceRelease(patient(t), "job")) }()
+	go func() { released <- errorOf(b.inspector.ForceRelease(expect.Patient(t), "job")) }()
 	awaitLoss(t, h)
-	wantNil(t, a.client.Close())
-	wantNil(t, await(t, released))
+	expect.Nil(t, a.client.Close())
+	expect.Nil(t, expect.Event(t, released))
 	b.wantFree("job")
-	wantEqual(t, "time left to wind down", time.Until(h.Expiry()) > 0, false)
+	expect.Equal(t, "time left to wind down", time.Until(h.Expiry()) > 0, false)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/lock"
 )
@@ -20,14 +21,14 @@ func TestLostReplyNeverMakesALockBusyAgainstItself(t *testing.T) {
 	t.Parallel()
 	a, b, proxy, _ := pair(t, long)
 	fault := proxy.Once(redistest.DropReply, onJob)
-	h, err := a.TryLock(patient(t), "job")
-	wantNil(t, err)
-	await(t, fault.Struck)
-	wantEqual(t, "token in Redis", b.status("job").Holder.Token, h.Token())
+	h, err := a.TryLock(expect.Patient(t), "job")
+	expect.Nil(t, err)
+	expect.Event(t, fault.Struck)
+	expect.Equal(t, "token in Redis", b.status("job").Holder.Token, h.Token())
 
 	fault = proxy.Once(redistest.DropReply, onJob)
 	a.unlock(h)
-	await(t, fault.Struck)
+	expect.Event(t, fault.Struck)
 	b.wantFree("job")
 }
 
@@ -36,8 +37,8 @@ func TestLostReplyQueuesAWaiterOnce(t *testing.T) {
 	a, b, proxy, _ := pair(t, long)
 	h := b.lock("job")
 	fault := proxy.Once(redistest.DropReply, onJob)
-	later := a.lockLater(patient(t), "job")
-	await(t, fault.Struck)
+	later := a.lockLater(expect.Patient(t), "job")
+	expect.Event(t, fault.Struck)
 	b.unlock(h)
 	a.unlock(granted(t, later))
 	b.wantFree("job")
@@ -47,14 +48,14 @@ func TestCancelWhileTheReplyIsDelayed(t *testing.T) {
 	t.Parallel()
 	a, b, proxy, _ := pair(t, long)
 	fault := proxy.Once(redistest.HoldReply, onJob)
-	ctx, cancel := context.WithCancel(patient(t))
+	ctx, cancel := context.WithCancel(expect.Patient(t))
 	later := a.lockLater(ctx, "job")
-	await(t, fault.Struck)
+	expect.Event(t, fault.Struck)
 	cancel()
-	wantIs(t, await(t, later).err, context.Canceled)
+	expect.Is(t, expect.Event(t, later).err, context.Canceled)
 	b.cycle("job")
 	fault.Release()
-	wantNil(t, a.client.Close())
+	expect.Nil(t, a.client.Close())
 	b.wantFree("job")
 }
 
@@ -65,20 +66,20 @@ func TestAcquireThatArrivesAfterItsCancellationTakesNothing(t *testing.T) {
 			t.Parallel()
 			a, b, proxy, server := pair(t, long)
 			acquire := proxy.Once(redistest.HoldRequest, onJob)
-			ctx, cancel := context.WithCancel(patient(t))
+			ctx, cancel := context.WithCancel(expect.Patient(t))
 			later := a.lockLater(ctx, "job")
-			await(t, acquire.Struck)
+			expect.Event(t, acquire.Struck)
 			release := proxy.Once(redistest.HoldReply, onJob)
 			cancel()
-			wantIs(t, await(t, later).err, context.Canceled)
-			await(t, release.Struck)
+			expect.Is(t, expect.Event(t, later).err, context.Canceled)
+			expect.Event(t, release.Struck)
 			release.Release()
 
 			b.cycle("job") // must not wipe the memory of the cancellation
 			time.Sleep(lateBy)
-			calls := number(server, "cmdstat_hmget")
+			calls := server.Number("cmdstat_hmget")
 			acquire.Release()
-			redistest.Eventually(t, "the acquire has run", func() bool { return number(server, "cmdstat_hmget") > calls })
+			redistest.Eventually(t, "the acquire has run", func() bool { return server.Number("cmdstat_hmget") > calls })
 			b.wantFree("job")
 		})
 	}
@@ -88,8 +89,8 @@ func TestUnlockWithACancelledContextStillReleases(t *testing.T) {
 	t.Parallel()
 	a, b, _, _ := pair(t, long)
 	h := a.lock("job")
-	if err := h.Unlock(within(t, 0)); err != nil {
-		wantIs(t, err, context.DeadlineExceeded)
+	if err := h.Unlock(expect.Within(t, 0)); err != nil {
+		expect.Is(t, err, context.DeadlineExceeded)
 	}
 	b.cycle("job")
 }
@@ -101,10 +102,10 @@ func TestUnlockWhileTheLinkIsDown(t *testing.T) {
 		a, b, proxy, _ := pair(t, short)
 		h := a.lock("job")
 		proxy.Cut()
-		err := h.Unlock(patient(t))
-		wantIs(t, err, redlatch.ErrUnavailable)
-		wantText(t, err, "not confirmed")
-		wantIs(t, h.Context().Err(), context.Canceled)
+		err := h.Unlock(expect.Patient(t))
+		expect.Is(t, err, redlatch.ErrUnavailable)
+		expect.Text(t, err, "not confirmed")
+		expect.Is(t, h.Context().Err(), context.Canceled)
 		b.cycle("job")
 	})
 	t.Run("the release follows when the link is back", func(t *testing.T) {
@@ -112,7 +113,7 @@ func TestUnlockWhileTheLinkIsDown(t *testing.T) {
 		a, b, proxy, _ := pair(t, long)
 		h := a.lock("job")
 		proxy.Cut()
-		wantIs(t, h.Unlock(patient(t)), redlatch.ErrUnavailable)
+		expect.Is(t, h.Unlock(expect.Patient(t)), redlatch.ErrUnavailable)
 		proxy.Heal()
 		b.cycle("job")
 	})
@@ -134,7 +135,7 @@ func TestHoldOutlivesOneBadRenewal(t *testing.T) {
 			for _, action := range actions {
 				last = proxy.Once(action, onJob)
 			}
-			await(t, last.Struck)
+			expect.Event(t, last.Struck)
 			time.Sleep(2 * short)
 			wantLive(t, h)
 			b.wantBusy("job")
@@ -146,10 +147,10 @@ func TestRenewalsPassHungAcquires(t *testing.T) {
 	t.Parallel()
 	a, _, proxy, _ := pair(t, short)
 	h := a.lock("job")
-	for _, name := range numbered("bulk", 4) {
+	for _, name := range expect.Numbered("bulk", 4) {
 		fault := proxy.Once(redistest.HoldRequest, "Lbulk")
-		a.lockLater(patient(t), name)
-		await(t, fault.Struck)
+		a.lockLater(expect.Patient(t), name)
+		expect.Event(t, fault.Struck)
 	}
 	time.Sleep(2 * short)
 	wantLive(t, h)
@@ -161,12 +162,12 @@ func TestBlackHoledHolderEndsBeforeTheNextIsIn(t *testing.T) {
 	a, b, proxy, _ := pair(t, short)
 	first := a.lock("job")
 	ended := watch(first)
-	later := b.lockLater(patient(t), "job")
+	later := b.lockLater(expect.Patient(t), "job")
 	b.awaitWaiters("job", 1)
 	proxy.BlackHole()
 
 	second := granted(t, later)
-	wantEqual(t, "the first hold had ended", ended(), true)
+	expect.Equal(t, "the first hold had ended", ended(), true)
 	wantHigher(t, second.Token(), first.Token())
 	if time.Now().Before(first.Expiry()) {
 		t.Fatal("the second hold came before the first's Expiry")
@@ -174,10 +175,10 @@ func TestBlackHoledHolderEndsBeforeTheNextIsIn(t *testing.T) {
 
 	proxy.Heal()
 	a.wantBusy("job")
-	wantIs(t, context.Cause(first.Context()), lock.ErrLost)
-	wantIs(t, first.Unlock(patient(t)), lock.ErrLost)
-	wantNil(t, a.client.Close())
-	wantEqual(t, "token in Redis", b.status("job").Holder.Token, second.Token())
+	expect.Is(t, context.Cause(first.Context()), lock.ErrLost)
+	expect.Is(t, first.Unlock(expect.Patient(t)), lock.ErrLost)
+	expect.Nil(t, a.client.Close())
+	expect.Equal(t, "token in Redis", b.status("job").Holder.Token, second.Token())
 }
 
 func TestSlowReplyDoesNotStretchTheLease(t *testing.T) {
@@ -185,14 +186,14 @@ func TestSlowReplyDoesNotStretchTheLease(t *testing.T) {
 	const lease = 2 * short
 	a, b, proxy, _ := pair(t, lease)
 	grant := proxy.Once(redistest.HoldReply, onJob)
-	later := a.lockLater(patient(t), "job")
-	await(t, grant.Struck)
+	later := a.lockLater(expect.Patient(t), "job")
+	expect.Event(t, grant.Struck)
 	time.Sleep(lease / 4) // more than the margin
 	grant.Release()
 	ended := watch(granted(t, later))
 	proxy.BlackHole()
 	b.lock("job")
-	wantEqual(t, "the first hold had ended", ended(), true)
+	expect.Equal(t, "the first hold had ended", ended(), true)
 }
 
 func TestLostHoldStaysLostAndTheNextIsRenewed(t *testing.T) {
@@ -204,11 +205,11 @@ func TestLostHoldStaysLostAndTheNextIsRenewed(t *testing.T) {
 	proxy.Heal()
 
 	second := a.lock("job")
-	wantIs(t, first.Unlock(patient(t)), lock.ErrLost)
+	expect.Is(t, first.Unlock(expect.Patient(t)), lock.ErrLost)
 	time.Sleep(3 * short)
 	wantLive(t, second)
 	b.wantBusy("job")
-	wantIs(t, context.Cause(first.Context()), lock.ErrLost)
+	expect.Is(t, context.Cause(first.Context()), lock.ErrLost)
 }
 
 func TestEveryCallReturnsWhenItsContextEnds(t *testing.T) {
@@ -228,12 +229,12 @@ func TestEveryCallReturnsWhenItsContextEnds(t *testing.T) {
 		"ForceRelease": func(ctx context.Context) error { return errorOf(a.inspector.ForceRelease(ctx, "job")) },
 		"DeclareFresh": a.client.DeclareFresh,
 	} {
-		err := call(within(t, 200*time.Millisecond))
+		err := call(expect.Within(t, 200*time.Millisecond))
 		if !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, lock.ErrLocked) || errors.Is(err, lock.ErrLost) {
 			t.Errorf("%s returned %v", name, err)
 		}
 	}
-	wantIs(t, errorOf(a.Lock(context.Background(), "no deadline")), redlatch.ErrUnavailable)
+	expect.Is(t, errorOf(a.Lock(context.Background(), "no deadline")), redlatch.ErrUnavailable)
 }
 
 func errorOf[T any](_ T, err error) error { return err }
@@ -242,27 +243,27 @@ func TestDeadServerIsUnavailableNotBusy(t *testing.T) {
 	t.Parallel()
 	p := newPeer(t, "127.0.0.1:"+redistest.ReservePort(t), long)
 	for _, acquire := range []func(context.Context, string) (*lock.Hold, error){p.TryLock, p.Lock} {
-		_, err := acquire(patient(t), "job")
-		wantIs(t, err, redlatch.ErrUnavailable)
+		_, err := acquire(expect.Patient(t), "job")
+		expect.Is(t, err, redlatch.ErrUnavailable)
 		if errors.Is(err, lock.ErrLocked) || errors.Is(err, context.DeadlineExceeded) {
 			t.Fatalf("%v passes for another error", err)
 		}
 	}
-	wantNil(t, p.client.Close())
+	expect.Nil(t, p.client.Close())
 }
 
 func TestWaiterInLineRidesOutAnOutage(t *testing.T) {
 	t.Parallel()
 	a, b, proxy, _ := pair(t, long)
 	h := b.lock("job")
-	later := a.lockLater(patient(t), "job")
+	later := a.lockLater(expect.Patient(t), "job")
 	b.awaitWaiters("job", 1)
 	a.wantBusy("job") // so a has had Redis's answer
 	proxy.Cut()
 
-	_, err := a.Lock(within(t, 6*time.Second), "job")
-	wantIs(t, err, context.DeadlineExceeded)
-	wantIs(t, err, redlatch.ErrUnavailable)
+	_, err := a.Lock(expect.Within(t, 6*time.Second), "job")
+	expect.Is(t, err, context.DeadlineExceeded)
+	expect.Is(t, err, redlatch.ErrUnavailable)
 	b.unlock(h)
 	proxy.Heal()
 	granted(t, later)
@@ -271,9 +272,9 @@ func TestWaiterInLineRidesOutAnOutage(t *testing.T) {
 func TestLinkTooSlowForTheLeaseIsAnError(t *testing.T) {
 	t.Parallel()
 	a, _, proxy, _ := pair(t, short)
-	quick := must(lock.New(a.client, lock.Config{Lease: 200 * time.Millisecond}))
+	quick := expect.Must(lock.New(a.client, lock.Config{Lease: 200 * time.Millisecond}))
 	proxy.Delay(150 * time.Millisecond)
-	wantText(t, errorOf(quick.TryLock(patient(t), "job")), "use a longer lease")
+	expect.Text(t, errorOf(quick.TryLock(expect.Patient(t), "job")), "use a longer lease")
 }
 
 func TestWaiterTooSlowToTakeItsGrantGivesItUp(t *testing.T) {
@@ -285,6 +286,6 @@ func TestWaiterTooSlowToTakeItsGrantGivesItUp(t *testing.T) {
 	proxy.Delay(short * 6 / 10)
 	time.Sleep(short) // until no heartbeat is fresh enough to build a grant on
 	b.unlock(h)
-	wantText(t, await(t, later).err, "use a longer lease")
+	expect.Text(t, expect.Event(t, later).err, "use a longer lease")
 	b.cycle("job")
 }

@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/lock"
 )
@@ -21,7 +22,7 @@ import (
 // TestQueueFollowsAModel checks one lock against a slice: who holds it, and who is served next.
 func TestQueueFollowsAModel(t *testing.T) {
 	if flag.Lookup("rapid.seed").Value.String() == "0" {
-		wantNil(t, flag.Set("rapid.seed", "1"))
+		expect.Nil(t, flag.Set("rapid.seed", "1"))
 	}
 	server := redistest.Start(t)
 	observer := newPeer(t, server.Addr, long).fresh()
@@ -70,7 +71,7 @@ func TestQueueFollowsAModel(t *testing.T) {
 					observer.unlock(hold)
 					hold = nil
 				} else {
-					wantIs(t, await(t, line[i].later).err, context.Canceled)
+					expect.Is(t, expect.Event(t, line[i].later).err, context.Canceled)
 				}
 				line = slices.Delete(line, i, i+1)
 			},
@@ -85,9 +86,9 @@ func TestQueueFollowsAModel(t *testing.T) {
 				}
 				observer.awaitWaiters(name, len(line)-1)
 				status := observer.status(name)
-				wantEqual(t, "holder", status.Holder.Label, strconv.Itoa(line[0].peer))
+				expect.Equal(t, "holder", status.Holder.Label, strconv.Itoa(line[0].peer))
 				for i, w := range status.Waiters {
-					wantEqual(t, "waiter", w.Label, strconv.Itoa(line[i+1].peer))
+					expect.Equal(t, "waiter", w.Label, strconv.Itoa(line[i+1].peer))
 				}
 			},
 		})
@@ -99,8 +100,8 @@ func TestQueueFollowsAModel(t *testing.T) {
 func TestRandomCallsUnderFaults(t *testing.T) {
 	server := redistest.Start(t)
 	observer := newPeer(t, server.Addr, long).fresh()
-	names, guards := numbered("job", 3), make([]guard, 3)
-	ctx := within(t, 4*time.Second)
+	names, guards := expect.Numbered("job", 3), make([]guard, 3)
+	ctx := expect.Within(t, 4*time.Second)
 	var wg sync.WaitGroup
 	for client := range uint64(3) {
 		proxy := redistest.NewProxy(t, server.Addr)

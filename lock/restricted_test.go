@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/lock"
 )
@@ -43,16 +44,16 @@ func TestRestrictedUsers(t *testing.T) {
 				check(t, a, b)
 			}
 			if c.warning != "" {
-				wantEqual(t, "warnings", a.log.count(c.warning), 1)
+				expect.Equal(t, "warnings", a.log.Count(c.warning), 1)
 			}
-			wantEqual(t, "log entries", a.log.count("\n"), min(len(c.warning), 1))
-			for _, entry := range must(server.Admin.ACLLog(patient(t), 100).Result()) {
+			expect.Equal(t, "log entries", a.log.Count("\n"), min(len(c.warning), 1))
+			for _, entry := range expect.Must(server.Admin.ACLLog(expect.Patient(t), 100).Result()) {
 				if !strings.HasPrefix(entry.Object, "client") { // go-redis's own handshake
 					t.Errorf("ACL LOG has %s", entry.Object)
 				}
 			}
-			for _, key := range must(server.Admin.Keys(patient(t), "*").Result()) {
-				wantEqual(t, key+" is under the prefix", strings.HasPrefix(key, "test:"), true)
+			for _, key := range expect.Must(server.Admin.Keys(expect.Patient(t), "*").Result()) {
+				expect.Equal(t, key+" is under the prefix", strings.HasPrefix(key, "test:"), true)
 			}
 		})
 	}
@@ -63,7 +64,7 @@ func TestServerWithInfoRemoved(t *testing.T) {
 	server := redistest.Start(t, `rename-command INFO ""`, `rename-command PUBLISH ""`)
 	a := newPeer(t, server.Addr, long).fresh()
 	waiterGetsIn(t, a, newPeer(t, server.Addr, long))
-	wantEqual(t, "warnings", a.log.count("INFO is denied"), 1)
+	expect.Equal(t, "warnings", a.log.Count("INFO is denied"), 1)
 }
 
 func TestRefusalIsNotRetriedAndShowsNoPassword(t *testing.T) {
@@ -73,8 +74,8 @@ func TestRefusalIsNotRetriedAndShowsNoPassword(t *testing.T) {
 		"the keys under the prefix":         "on >secret ~other:* +@all",
 	} {
 		p := restrictedPeer(t, redistest.Start(t, "user app "+rules), long)
-		_, err := p.Lock(patient(t), "job")
-		wantText(t, err, want)
+		_, err := p.Lock(expect.Patient(t), "job")
+		expect.Text(t, err, want)
 		if errors.Is(err, redlatch.ErrUnavailable) || strings.Contains(err.Error(), "secret") {
 			t.Fatalf("got %v", err)
 		}
@@ -110,14 +111,14 @@ func TestFullServerRenewsAndReleasesButGrantsNothingNew(t *testing.T) {
 	t.Parallel()
 	a, b, _, server := pair(t, short)
 	kept, plain := a.lock("kept"), a.lock("plain")
-	later := b.lockLater(patient(t), "kept")
+	later := b.lockLater(expect.Patient(t), "kept")
 	b.awaitWaiters("kept", 1)
 	server.Do("CONFIG", "SET", "maxmemory", "1")
 
 	for deadline := time.Now().Add(2 * short); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		_, err := a.Lock(patient(t), "new")
-		wantIs(t, err, redlatch.ErrUnavailable)
-		wantText(t, err, "out of memory")
+		_, err := a.Lock(expect.Patient(t), "new")
+		expect.Is(t, err, redlatch.ErrUnavailable)
+		expect.Text(t, err, "out of memory")
 	}
 	a.unlock(plain)
 	a.unlock(kept)
@@ -139,15 +140,15 @@ func TestDamagedRecordHarmsOnlyItsOwnName(t *testing.T) {
 	a.unlock(h)
 	for _, damage := range damages {
 		server.Do("HSET", table, "Ljob", damage)
-		later := []<-chan outcome{a.lockLater(patient(t), "job")}
-		for _, name := range numbered("other", 64) {
-			later = append(later, a.lockLater(patient(t), name))
+		later := []<-chan outcome{a.lockLater(expect.Patient(t), "job")}
+		for _, name := range expect.Numbered("other", 64) {
+			later = append(later, a.lockLater(expect.Patient(t), name))
 		}
-		wantText(t, await(t, later[0]).err, "damaged")
+		expect.Text(t, expect.Event(t, later[0]).err, "damaged")
 		for _, l := range later[1:] {
 			a.unlock(granted(t, l))
 		}
-		wantEqual(t, "damaged", b.status("job").Damaged, true)
+		expect.Equal(t, "damaged", b.status("job").Damaged, true)
 		server.Do("HDEL", table, "Ljob")
 	}
 }
@@ -161,9 +162,9 @@ func TestForcedReleaseOfADamagedRecordWaitsOutItsHolder(t *testing.T) {
 			ended := watch(a.lock("job"))
 			proxy.BlackHole()
 			server.Do("HSET", tableOf(t, b, "job"), "Ljob", damage)
-			wantEqual(t, "holder", must(b.inspector.ForceRelease(patient(t), "job")), lock.Holder{})
+			expect.Equal(t, "holder", expect.Must(b.inspector.ForceRelease(expect.Patient(t), "job")), lock.Holder{})
 			b.wantFree("job")
-			wantEqual(t, "the hold had ended", ended(), true)
+			expect.Equal(t, "the hold had ended", ended(), true)
 		})
 	}
 }
@@ -176,18 +177,20 @@ func TestQueueMendsItselfAroundADamagedWaiter(t *testing.T) {
 	done := make(chan error, 3)
 	for i := range 3 {
 		waiter := newPeer(t, server.Addr, long)
-		go func() { done <- waiter.Do(patient(t), "job", func(ctx context.Context) error { return ctx.Err() }) }()
+		go func() {
+			done <- waiter.Do(expect.Patient(t), "job", func(ctx context.Context) error { return ctx.Err() })
+		}()
 		b.awaitWaiters("job", i+1)
 	}
 	last := strings.Fields(server.Do("HGET", table, "Ljob"))[2]
-	for _, field := range must(server.Admin.HKeys(patient(t), table).Result()) {
+	for _, field := range expect.Must(server.Admin.HKeys(expect.Patient(t), table).Result()) {
 		if field[0] == 'W' && !strings.Contains(field, last) {
 			server.Do("HSET", table, field, "junk")
 		}
 	}
 	a.unlock(h)
 	for range 3 {
-		wantNil(t, await(t, done))
+		expect.Nil(t, expect.Event(t, done))
 	}
 }
 
@@ -200,10 +203,10 @@ func TestForeignTableIsRefusedAndLeftAlone(t *testing.T) {
 	for _, plant := range [][]string{{"HSET", table, "epoch", "2 from the future"}, {"SET", table, "a string"}} {
 		server.Do(plant...)
 		dump := server.Do("DUMP", table)
-		wantText(t, errorOf(a.Lock(patient(t), "job")), "other data or a newer format")
-		wantText(t, errorOf(b.inspector.List(patient(t))), "other data or a newer format")
+		expect.Text(t, errorOf(a.Lock(expect.Patient(t), "job")), "other data or a newer format")
+		expect.Text(t, errorOf(b.inspector.List(expect.Patient(t))), "other data or a newer format")
 		a.wantFree("warm-up") // in another table
-		wantEqual(t, "the table", server.Do("DUMP", table), dump)
+		expect.Equal(t, "the table", server.Do("DUMP", table), dump)
 	}
 }
 
@@ -211,9 +214,9 @@ func TestPrefixesShareNothing(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	for prefix, name := range map[string]string{"a": "b:c", "a:b": "c", "a*": "b:c", "": "b:c"} {
-		client := must(redlatch.New(server.Admin, redlatch.Config{Prefix: prefix}))
+		client := expect.Must(redlatch.New(server.Admin, redlatch.Config{Prefix: prefix}))
 		t.Cleanup(func() { _ = client.Close() })
-		wantNil(t, client.DeclareFresh(patient(t)))
-		wantNil(t, errorOf(must(lock.New(client, lock.Config{})).TryLock(patient(t), name)))
+		expect.Nil(t, client.DeclareFresh(expect.Patient(t)))
+		expect.Nil(t, errorOf(expect.Must(lock.New(client, lock.Config{})).TryLock(expect.Patient(t), name)))
 	}
 }

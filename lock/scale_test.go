@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/lock"
 )
@@ -60,7 +61,7 @@ func TestManyHoldsAreSmallRenewedAndLeaveNothing(t *testing.T) {
 	p.cycle("warm-up")
 	// A client's first acquire may be sent twice, and then its release leaves a mark.
 	redistest.Eventually(t, "the warm-up is swept", func() bool { return records(t, p) == 0 })
-	names := numbered("order:", count)
+	names := expect.Numbered("order:", count)
 	heap, goroutines := heapInUse(), runtime.NumGoroutine()
 
 	holds := lockAll(t, p, names)
@@ -76,8 +77,8 @@ func TestManyHoldsAreSmallRenewedAndLeaveNothing(t *testing.T) {
 	}
 	inParallel(t, count, func(i int) error { return holds[i].Unlock(context.Background()) }) // fails for any that lapsed
 
-	wantEqual(t, "records left", records(t, p), 0)
-	wantEqual(t, "keys", server.Do("DBSIZE"), "16")
+	expect.Equal(t, "records left", records(t, p), 0)
+	expect.Equal(t, "keys", server.Do("DBSIZE"), "16")
 	if grown := heapInUse() - heap; grown > 2<<20 {
 		t.Errorf("the heap has grown by %d bytes", grown)
 	}
@@ -89,33 +90,33 @@ func TestThousandsWaitOnASmallPool(t *testing.T) {
 	server := redistest.Start(t)
 	a := newPeer(t, server.Addr, lease).fresh()
 	b := peerOn(t, redis.NewClient(&redis.Options{Addr: server.Addr, PoolSize: 10}), lease)
-	own, names := b.lock("own"), numbered("job", 5000)
+	own, names := b.lock("own"), expect.Numbered("job", 5000)
 	holds := lockAll(t, a, names)
 	var later []<-chan outcome
 	for _, name := range names {
 		later = append(later, b.lockLater(context.Background(), name))
 	}
 	time.Sleep(lease)
-	wantEqual(t, "holders and waiters", records(t, a) >= 2*len(names), true)
+	expect.Equal(t, "holders and waiters", records(t, a) >= 2*len(names), true)
 	inParallel(t, len(holds), func(i int) error { return holds[i].Unlock(context.Background()) })
 	for _, l := range later {
 		granted(t, l)
 	}
 	wantLive(t, own)
-	if connections := number(server, "connected_clients"); connections > 25 {
+	if connections := server.Number("connected_clients"); connections > 25 {
 		t.Fatalf("%d connections", connections)
 	}
 }
 
 func TestWhatCrashedClientsLeftIsSwept(t *testing.T) {
 	a, b, proxy, server := pair(t, 3*time.Second)
-	lockAll(t, a, numbered("job", 3000))
+	lockAll(t, a, expect.Numbered("job", 3000))
 	b.lock("kept")
-	a.lockLater(patient(t), "kept")
+	a.lockLater(expect.Patient(t), "kept")
 	b.awaitWaiters("kept", 1)
 	proxy.Cut()
 	redistest.Eventually(t, "all but one have lapsed", func() bool {
-		list := must(b.inspector.List(patient(t)))
+		list := expect.Must(b.inspector.List(expect.Patient(t)))
 		return len(list) == 1 && len(list[0].Waiters) == 0
 	})
 	newPeer(t, server.Addr, 3*time.Second).cycle("anything")

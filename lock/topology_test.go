@@ -8,6 +8,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/lock"
 )
@@ -25,7 +26,7 @@ func TestReshardingCostsNoHoldAndNoPause(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t, 2)
 	a, b := clusterPeer(t, cluster, lossLease).fresh(), clusterPeer(t, cluster, lossLease)
-	awaitAge(t, cluster[1])
+	cluster[1].AwaitAge()
 	h := a.lock("job")
 	table, to := tableOf(t, a, "job"), cluster[0]
 	if cluster.Owner(table) == to {
@@ -39,7 +40,7 @@ func TestReshardingCostsNoHoldAndNoPause(t *testing.T) {
 	wantLive(t, h)
 	a.unlock(h)
 	b.wantFree("job")
-	wantEqual(t, "log entries", a.log.count("\n")+b.log.count("\n"), 0)
+	expect.Equal(t, "log entries", a.log.Count("\n")+b.log.Count("\n"), 0)
 }
 
 func TestTablesSpreadEvenlyOverACluster(t *testing.T) {
@@ -47,7 +48,7 @@ func TestTablesSpreadEvenlyOverACluster(t *testing.T) {
 	cluster := redistest.StartCluster(t, 4)
 	clusterPeer(t, cluster, long).fresh()
 	for _, node := range cluster {
-		wantEqual(t, "tables on a node", node.Do("DBSIZE"), "4")
+		expect.Equal(t, "tables on a node", node.Do("DBSIZE"), "4")
 	}
 }
 
@@ -56,7 +57,7 @@ func TestHungClusterNodeHoldsUpOnlyItsOwnLocks(t *testing.T) {
 	cluster := redistest.StartCluster(t, 2)
 	a := clusterPeer(t, cluster, lossLease).fresh()
 	var healthy, hung []*lock.Hold
-	for _, name := range numbered("job", 20) {
+	for _, name := range expect.Numbered("job", 20) {
 		if h := a.lock(name); cluster.Owner(tableOf(t, a, name)) == cluster[0] {
 			healthy = append(healthy, h)
 		} else {
@@ -102,7 +103,7 @@ func TestSentinelFailover(t *testing.T) {
 func followFailover(t *testing.T, a, b *peer, primary, replica *redistest.Server, promote func()) {
 	t.Helper()
 	token := b.status("job").Holder.Token
-	later := b.lockLater(within(t, 2*redistest.Patience), "job")
+	later := b.lockLater(expect.Within(t, 2*redistest.Patience), "job")
 	b.awaitWaiters("job", 1)
 	b.wantBusy("job")
 	primary.AwaitReplica(replica)
@@ -110,7 +111,7 @@ func followFailover(t *testing.T, a, b *peer, primary, replica *redistest.Server
 	_ = a.client.Redis().Close()
 	promote()
 	wantHigher(t, granted(t, later).Token(), token)
-	if b.log.count("this server was promoted") == 0 {
+	if b.log.Count("this server was promoted") == 0 {
 		t.Fatal("the promotion was not logged")
 	}
 }
@@ -119,7 +120,7 @@ func TestReplicaIsUnavailableEvenIfWritable(t *testing.T) {
 	t.Parallel()
 	_, _, _, server := pair(t, long)
 	replica := redistest.StartReplica(t, server.Addr, "replica-read-only no")
-	_, err := newPeer(t, replica.Addr, long).TryLock(patient(t), "job")
-	wantIs(t, err, redlatch.ErrUnavailable)
-	wantText(t, err, "connect to the primary")
+	_, err := newPeer(t, replica.Addr, long).TryLock(expect.Patient(t), "job")
+	expect.Is(t, err, redlatch.ErrUnavailable)
+	expect.Text(t, err, "connect to the primary")
 }

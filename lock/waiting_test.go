@@ -8,13 +8,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/lock"
 )
 
 func awaitSubscribers(t *testing.T, server *redistest.Server, count int) {
 	t.Helper()
-	redistest.Eventually(t, "the clients have subscribed", func() bool { return number(server, "pubsub_channels") == count })
+	redistest.Eventually(t, "the clients have subscribed", func() bool { return server.Number("pubsub_channels") == count })
 }
 
 // holdRequests makes the next requests about "job" hang, as many as a client can have in flight.
@@ -28,7 +29,7 @@ func holdRequests(proxy *redistest.Proxy) {
 func awaitHeartbeat(t *testing.T, proxy *redistest.Proxy) {
 	t.Helper()
 	fault := proxy.Once(redistest.HoldReply, onJob)
-	await(t, fault.Struck)
+	expect.Event(t, fault.Struck)
 	fault.Release()
 }
 
@@ -37,7 +38,7 @@ func TestWaiterIsWokenByPushAlone(t *testing.T) {
 	a, b, proxy, server := pair(t, long)
 	h := b.lock("job")
 	awaitSubscribers(t, server, 2)
-	later := a.lockLater(patient(t), "job")
+	later := a.lockLater(expect.Patient(t), "job")
 	b.awaitWaiters("job", 1)
 	awaitHeartbeat(t, proxy)
 	holdRequests(proxy)
@@ -46,7 +47,7 @@ func TestWaiterIsWokenByPushAlone(t *testing.T) {
 	// Such a grant lasts only as long as the waiter's place would have, and a's renewals hang.
 	ended := watch(granted(t, later))
 	b.lock("job")
-	wantEqual(t, "the pushed hold had ended", ended(), true)
+	expect.Equal(t, "the pushed hold had ended", ended(), true)
 }
 
 func TestPushThatComesTooLateIsNotTrusted(t *testing.T) {
@@ -54,27 +55,27 @@ func TestPushThatComesTooLateIsNotTrusted(t *testing.T) {
 	a, b, proxy, server := pair(t, short)
 	h := b.lock("job")
 	awaitSubscribers(t, server, 2)
-	later := a.lockLater(patient(t), "job")
+	later := a.lockLater(expect.Patient(t), "job")
 	b.awaitWaiters("job", 1)
 	awaitHeartbeat(t, proxy)
-	copies := server.Admin.PSubscribe(patient(t), "test:inbox:*")
+	copies := server.Admin.PSubscribe(expect.Patient(t), "test:inbox:*")
 	defer copies.Close()
-	must(copies.Receive(patient(t)))
+	expect.Must(copies.Receive(expect.Patient(t)))
 	proxy.BlackHole()
 	b.unlock(h) // hands the lock to a, whose message is stuck
 	h = b.lock("job")
 
 	proxy.Heal()
 	b.awaitWaiters("job", 1)
-	wantEqual(t, "grants to a", len(later), 0)
+	expect.Equal(t, "grants to a", len(later), 0)
 
 	// Later still, when a has a new place in line.
 	awaitHeartbeat(t, proxy)
-	stale := must(copies.ReceiveMessage(patient(t)))
+	stale := expect.Must(copies.ReceiveMessage(expect.Patient(t)))
 	server.Do("PUBLISH", stale.Channel, stale.Payload)
 	awaitHeartbeat(t, proxy)
 	awaitHeartbeat(t, proxy)
-	wantEqual(t, "grants to a", len(later), 0)
+	expect.Equal(t, "grants to a", len(later), 0)
 	b.unlock(h)
 	wantHigher(t, granted(t, later).Token(), h.Token())
 }
@@ -85,7 +86,7 @@ func TestWaiterGetsInThoughTheMessageIsDropped(t *testing.T) {
 	h := b.lock("job")
 	awaitSubscribers(t, server, 2)
 	proxy.MuteMessages()
-	later := a.lockLater(patient(t), "job")
+	later := a.lockLater(expect.Patient(t), "job")
 	b.awaitWaiters("job", 1)
 	b.unlock(h)
 	granted(t, later)
@@ -97,21 +98,21 @@ func TestSubscriberComesBack(t *testing.T) {
 	awaitSubscribers(t, server, 1)
 	subscribes := func(count int) func() bool {
 		return func() bool {
-			return number(server, "cmdstat_subscribe") >= count && number(server, "pubsub_channels") == 1
+			return server.Number("cmdstat_subscribe") >= count && server.Number("pubsub_channels") == 1
 		}
 	}
 	server.Do("CLIENT", "KILL", "TYPE", "pubsub")
 	redistest.Eventually(t, "it has subscribed again", subscribes(2))
 
-	await(t, proxy.Once(redistest.HoldRequest, "ping").Struck)
-	redistest.Eventually(t, "it has replaced the silent connection", subscribes(number(server, "cmdstat_subscribe")+1))
+	expect.Event(t, proxy.Once(redistest.HoldRequest, "ping").Struck)
+	redistest.Eventually(t, "it has replaced the silent connection", subscribes(server.Number("cmdstat_subscribe")+1))
 }
 
 func TestValidityCountsFromTheGrant(t *testing.T) {
 	t.Parallel()
 	a, b, _, _ := pair(t, short)
 	h := a.lock("job")
-	later := b.lockLater(patient(t), "job")
+	later := b.lockLater(expect.Patient(t), "job")
 	time.Sleep(3 * short)
 	a.unlock(h)
 	h = granted(t, later)
@@ -127,13 +128,13 @@ func TestClientsAreServedInOrderAndTryLockJumpsNoQueue(t *testing.T) {
 	var queue []<-chan outcome
 	var cancels []context.CancelFunc
 	for i := range 7 {
-		ctx, cancel := context.WithCancel(patient(t))
+		ctx, cancel := context.WithCancel(expect.Patient(t))
 		queue, cancels = append(queue, newPeer(t, server.Addr, long).lockLater(ctx, "job")), append(cancels, cancel)
 		a.awaitWaiters("job", i+1)
 	}
 	for _, i := range []int{6, 3, 0} { // the last, one in the middle, and the first give up
 		cancels[i]()
-		wantIs(t, await(t, queue[i]).err, context.Canceled)
+		expect.Is(t, expect.Event(t, queue[i]).err, context.Canceled)
 		queue = slices.Delete(queue, i, i+1)
 		a.awaitWaiters("job", len(queue))
 	}
@@ -155,7 +156,7 @@ func TestGoroutinesOfAClientShareOnePlaceAndOneTurn(t *testing.T) {
 	var wg sync.WaitGroup
 	for i := range goroutines {
 		wg.Go(func() {
-			if err := a.Do(patient(t), "job", func(context.Context) error {
+			if err := a.Do(expect.Patient(t), "job", func(context.Context) error {
 				order = append(order, i)
 				return nil
 			}); err != nil {
@@ -169,11 +170,11 @@ func TestGoroutinesOfAClientShareOnePlaceAndOneTurn(t *testing.T) {
 			})
 		}
 	}
-	calls := number(server, "cmdstat_evalsha")
+	calls := server.Number("cmdstat_evalsha")
 	b.unlock(h)
 	wg.Wait()
-	wantEqual(t, "the first three", [3]int(order), [3]int{0, 1, 2})
-	if calls = number(server, "cmdstat_evalsha") - calls; calls >= goroutines {
+	expect.Equal(t, "the first three", [3]int(order), [3]int{0, 1, 2})
+	if calls = server.Number("cmdstat_evalsha") - calls; calls >= goroutines {
 		t.Fatalf("%d grants took %d scripts", goroutines, calls)
 	}
 }
@@ -203,11 +204,11 @@ func TestTurnEndsWithItsTime(t *testing.T) {
 	t.Parallel()
 	a, b, _, server := pair(t, long)
 	h := b.lock("job")
-	first := a.lockLater(patient(t), "job")
+	first := a.lockLater(expect.Patient(t), "job")
 	b.awaitWaiters("job", 1)
-	second := a.lockLater(patient(t), "job")
+	second := a.lockLater(expect.Patient(t), "job")
 	redistest.Eventually(t, "both wait", func() bool { return b.status("job").Waiters[0].Waiting == 2 })
-	other := newPeer(t, server.Addr, long).lockLater(patient(t), "job")
+	other := newPeer(t, server.Addr, long).lockLater(expect.Patient(t), "job")
 	b.awaitWaiters("job", 2)
 
 	b.unlock(h)
@@ -223,12 +224,12 @@ func TestDeadWaitersCostOneTimeoutInAll(t *testing.T) {
 	_, b, proxy, server := pair(t, long)
 	h := b.lock("job")
 	for range 50 { // one time-out each would be five times the test's patience
-		newPeer(t, proxy.Addr, long).lockLater(patient(t), "job")
+		newPeer(t, proxy.Addr, long).lockLater(expect.Patient(t), "job")
 	}
 	b.awaitWaiters("job", 50)
 	proxy.Cut()
 	living := newPeer(t, server.Addr, long)
-	later := living.lockLater(patient(t), "job")
+	later := living.lockLater(expect.Patient(t), "job")
 	b.unlock(h)
 	living.unlock(granted(t, later))
 	b.wantFree("job")
@@ -239,8 +240,8 @@ func TestMoreDeadWaitersThanOneScriptMayRemove(t *testing.T) {
 	a, b, proxy, _ := pair(t, long)
 	h := b.lock("job")
 	for i := range 300 { // each lease has a place of its own
-		locker := must(lock.New(a.client, lock.Config{Lease: long - time.Duration(i)*time.Second}))
-		(&peer{Locker: locker}).lockLater(patient(t), "job")
+		locker := expect.Must(lock.New(a.client, lock.Config{Lease: long - time.Duration(i)*time.Second}))
+		(&peer{Locker: locker}).lockLater(expect.Patient(t), "job")
 	}
 	b.awaitWaiters("job", 300)
 	proxy.Cut()
@@ -255,15 +256,15 @@ func TestIdleWaitersAreQuiet(t *testing.T) {
 	b.lock("job")
 	awaitSubscribers(t, server, 2)
 	for range 100 {
-		a.lockLater(patient(t), "job")
+		a.lockLater(expect.Patient(t), "job")
 	}
 	redistest.Eventually(t, "all wait", func() bool {
 		waiters := b.status("job").Waiters
 		return len(waiters) == 1 && waiters[0].Waiting == 100
 	})
-	start, calls := time.Now(), number(server, "cmdstat_hmget")
+	start, calls := time.Now(), server.Number("cmdstat_hmget")
 	time.Sleep(5 * time.Second)
-	if rate := float64(number(server, "cmdstat_hmget")-calls) / time.Since(start).Seconds(); rate > 2 {
+	if rate := float64(server.Number("cmdstat_hmget")-calls) / time.Since(start).Seconds(); rate > 2 {
 		t.Fatalf("%.1f requests a second", rate)
 	}
 }

@@ -2,6 +2,7 @@
 package redistest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -126,6 +127,15 @@ func (s *Server) Info(field string) string {
 	_, value, _ := strings.Cut(s.Do("INFO", "everything"), "\n"+field+":")
 	value, _, _ = strings.Cut(value, "\r")
 	return value
+}
+
+// Number returns a field of INFO that is a number, or the calls of a cmdstat_ field. It is 0 if there is no such field.
+func (s *Server) Number(field string) int {
+	s.t.Helper()
+	text, _, _ := strings.Cut(strings.TrimPrefix(s.Info(field), "calls="), ",")
+	number, err := strconv.Atoi(cmp.Or(text, "0"))
+	s.check(err)
+	return number
 }
 
 func (s *Server) check(err error) {

@@ -2,7 +2,8 @@
 --
 --   <run_id of the last writer> <longest lease of any client> <time of the last possible loss> <its cause>
 --
--- The hash is paused until no lease from before that loss can be live.
+-- The hash is paused until no lease from before that loss can be live. State that does not lapse, such as a cached value, is
+-- void after a loss however long ago it was.
 
 local function infoField(info, name)
   return sub(match(info, name .. ':(%w+)') or '0', 1, 16)
@@ -33,7 +34,7 @@ end
 
 -- readEpoch takes a hash's header, or false if it has none, and the highest clock that the client had seen there before it
 -- sent this call. It returns nil for another format, or {writer, clock, opens, cause}, with history added if both fields
--- must be written. With thorough, it also records maxLease for a calm hash.
+-- must be written, and forgot if the hash is absent or may lack a write. With thorough, it also records maxLease for a calm hash.
 local function readEpoch(key, header, seen, maxLease, thorough)
   local ROLLBACK, UNKNOWN = 4, 5
   local state, writer, clock = 'o', '0', 0
@@ -58,6 +59,8 @@ local function readEpoch(key, header, seen, maxLease, thorough)
     at, why = now, UNKNOWN
   end
   if rolledBack then at, why = now, at and at + longest > now and why or ROLLBACK end
+  -- A hash that was written well after this server started has come by a slot move, not from a snapshot.
+  epoch.forgot = not header or rolledBack or at ~= nil and at + longest > epoch.clock
   if at and at > lostAt and at + longest > now then lostAt, cause = at, why end
 
   if lostAt + longest > now then
