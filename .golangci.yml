@@ -83,6 +83,9 @@ linters:
     rules:
       - path: (_test\.go|internal/(redis|sql)test/|^bench/)
         linters: [gosec] # seeded randomness, throwaway passwords and files
+      - path: ^internal/codec/
+        linters: [gosec]
+        text: G103 # it reaches unexported fields by their offsets
 formatters:
   enable:
     - gofmt

@@ -121,6 +121,7 @@ type pathError struct {
 }
 
 func (e *pathError) Error() string { return e.path + ": " + e.err.Error() }
+func (e *pathError) Unwrap() error { return e.err }
 
 // within puts step before the path of err. Of a very long path it keeps the end, which names the field at fault.
 func within(step string, err error) error {

@@ -3,6 +3,7 @@ package codec
 import (
 	"database/sql"
 	"encoding/json"
+	"fmt"
 	"math"
 	"math/big"
 	"net"
@@ -106,7 +107,6 @@ func TestValuesComeBackExactly(t *testing.T) {
 		"decimal":       exact([]decimal{{}, {huge, -2}}),
 		"big.Int":       exact([]*big.Int{nil, {}, big.NewInt(1), huge, new(big.Int).Sub(huge, huge)}),
 		"big.Rat":       exact([]*big.Rat{{}, big.NewRat(-1, 3), new(big.Rat).SetInt(huge)}),
-		"big.Float":     exact([]*big.Float{{}, big.NewFloat(-1.5), big.NewFloat(math.Inf(1)), new(big.Float).SetInt(huge)}),
 		"net.IP":        exact([]net.IP{nil, net.IPv4(192, 0, 2, 1), {192, 0, 2, 1}}),
 		"netip.Prefix":  exact(netip.MustParsePrefix("192.0.2.0/24")),
 		"url.URL":       exact(expect.Must(url.Parse("https://a:b@example.com/x%2Fy?q#f"))),
@@ -128,5 +128,14 @@ func TestValuesComeBackExactly(t *testing.T) {
 		}}),
 	} {
 		t.Run(name, test)
+	}
+}
+
+// The words of a mantissa may be laid out differently, so these need not be deeply equal.
+func TestBigFloatsKeepValuePrecisionAndMode(t *testing.T) {
+	third := new(big.Float).SetPrec(200).SetMode(big.ToZero).Quo(big.NewFloat(1), big.NewFloat(3))
+	describe := func(f *big.Float) string { return fmt.Sprint(f.Text('p', 0), f.Prec(), f.Mode(), f.Acc()) }
+	for _, want := range []*big.Float{{}, new(big.Float).Neg(new(big.Float)), big.NewFloat(math.Inf(1)), third} {
+		expect.Equal(t, "float", describe(roundTrip(want)), describe(want))
 	}
 }

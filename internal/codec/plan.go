@@ -77,8 +77,9 @@ type reference struct {
 // plan returns the node for t, and every node that it leads to.
 func plan(t reflect.Type) (root *node, nodes []*node, err error) {
 	p := planner{nodes: map[reflect.Type]*node{}, pending: []reference{{&root, t, ""}}}
-	for i := 0; i < len(p.pending); i++ {
-		next := p.pending[i]
+	for len(p.pending) > 0 {
+		next := p.pending[0]
+		p.pending = p.pending[1:]
 		if *next.target, err = p.node(next.typ, next.path); err != nil {
 			return nil, nil, err
 		}

@@ -14,8 +14,9 @@ type reader struct {
 	data string // what is left
 	// budget is the input that no count has laid claim to yet. Comparing counts with data alone would let each level of
 	// a nested value allocate against the same bytes.
-	budget int
-	err    error
+	budget      int
+	failedLoads int // of time zones
+	err         error
 }
 
 func (r *reader) value(n *node, p unsafe.Pointer, depth int) {

@@ -59,7 +59,7 @@ func (r *reader) time() time.Time {
 	if z.kind == zoneUTC {
 		return t.UTC()
 	}
-	if location := z.location(); location != nil {
+	if location := z.location(&r.failedLoads); location != nil {
 		t = t.In(location)
 		if abbreviation, offset := t.Zone(); abbreviation == z.abbreviation && offset == z.offset {
 			return t
@@ -67,7 +67,7 @@ func (r *reader) time() time.Time {
 	}
 	// This process lacks the zone or has other rules for it. The clock must still read as it did for the writer.
 	z.kind, z.name = zoneFixed, ""
-	return t.In(z.location())
+	return t.In(z.location(&r.failedLoads))
 }
 
 // location refuses a zone that it cannot look up: with no instant, there is no offset to fall back on.
@@ -77,7 +77,7 @@ func (w *writer) location(location *time.Location) error {
 		return nil
 	}
 	z := zoneOf(time.Unix(0, 0).In(location))
-	if z.location() == nil {
+	if z.location(new(0)) == nil {
 		return unknownZone(z)
 	}
 	w.byte(1)
@@ -90,7 +90,7 @@ func (r *reader) location() *time.Location {
 		return nil
 	}
 	z := r.zone()
-	location := z.location()
+	location := z.location(&r.failedLoads)
 	if location == nil {
 		r.fail(fmt.Errorf("codec: %w", unknownZone(z)))
 	}
@@ -119,6 +119,8 @@ func (r *reader) zone() zone {
 const (
 	maxZones    = 1024 // the database has about 600
 	maxZoneName = 64
+	// A failed load opens several files and allocates tens of kilobytes, so one corrupt value may cause only a few.
+	maxFailedLoads = 8
 )
 
 // zones saves reading a file or allocating for each time. It holds nil for a name that the database lacks.
@@ -128,7 +130,7 @@ var zones = struct {
 }{known: map[zone]*time.Location{}}
 
 // location returns this process's location for z, or nil if it has none.
-func (z zone) location() *time.Location {
+func (z zone) location(failedLoads *int) *time.Location {
 	switch z.kind {
 	case zoneUTC:
 		return time.UTC
@@ -146,10 +148,16 @@ func (z zone) location() *time.Location {
 
 	z.name, z.abbreviation = strings.Clone(z.name), strings.Clone(z.abbreviation) // not to keep the input alive
 	plausible := len(z.name)+len(z.abbreviation) <= maxZoneName
-	if z.kind == zoneFixed {
+	switch {
+	case z.kind == zoneFixed:
 		location = time.FixedZone(z.abbreviation, z.offset)
-	} else if plausible {
-		location, _ = time.LoadLocation(z.name) // nil with an error
+	case !plausible || *failedLoads == maxFailedLoads:
+		return nil
+	default:
+		var err error
+		if location, err = time.LoadLocation(z.name); err != nil {
+			*failedLoads++
+		}
 	}
 	if plausible {
 		zones.Lock()

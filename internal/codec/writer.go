@@ -74,7 +74,7 @@ func (w *writer) value(n *node, p unsafe.Pointer, at trail) error {
 		return w.dynamic(*(*any)(p), at)
 	case opNil:
 		if !n.at(p).IsNil() {
-			return fmt.Errorf("a %v can be stored only while it is nil", n.typ)
+			return fmt.Errorf("this %v can be stored only while it is nil", n.typ)
 		}
 		w.byte(0)
 	case opEmpty:
