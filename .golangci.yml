@@ -52,6 +52,7 @@ linters:
             - github.com/redlatch/redlatch/internal
             - github.com/zeebo/xxh3
             - go.uber.org/goleak
+            - pgregory.net/rapid
         features: # nothing heavy, and no other feature
           files: ["${base-path}/lock/*.go", "${base-path}/bloom/*.go", "${base-path}/cache/*.go", "!$test"]
           list-mode: strict
@@ -60,7 +61,6 @@ linters:
             - github.com/klauspost/compress/s2
             - github.com/maypok86/otter/v2
             - github.com/zeebo/xxh3
-            - golang.org/x/time/rate
             - github.com/redlatch/redlatch$
             - github.com/redlatch/redlatch/internal
         command:

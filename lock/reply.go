@@ -29,7 +29,7 @@ func (r *request) finish() {
 	}
 	stamp, blind, rows := reply[0], reply[1] == 1, reply[2:]
 	if blind {
-		r.engine.client.WarnOnce("redlatch: INFO is denied, so a failover or a restart from a snapshot is noticed only by clients that saw the lost writes; allow INFO")
+		r.engine.client.WarnOnce(epoch.BlindWarning)
 	}
 	for row := range slices.Chunk(rows, replyColumns) {
 		if row[atOpens] != 0 {

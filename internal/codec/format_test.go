@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"pgregory.net/rapid" //nolint:depguard // only the tests use it
+	"pgregory.net/rapid"
 
 	"github.com/redlatch/redlatch/internal/expect"
 )

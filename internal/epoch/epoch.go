@@ -17,6 +17,9 @@ var Lua embed.FS
 
 var fresh = script.Load("fresh.lua", Lua)
 
+// BlindWarning is what a client logs, once, when it finds that it may not run INFO.
+const BlindWarning = "redlatch: INFO is denied, so a failover or a restart from a snapshot is noticed only by clients that saw the lost writes; allow INFO"
+
 // DeclareFresh returns a call that starts an absent hash with no pause.
 func DeclareFresh(key string, maxLease time.Duration) *script.Call {
 	return fresh.Call([]string{key}, 1).Int(maxLease.Microseconds())

@@ -4,9 +4,7 @@ package notify
 import (
 	"context"
 	"errors"
-	"maps"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -42,64 +40,89 @@ type Listener interface {
 // Hub is a client's subscriber.
 type Hub struct {
 	client *core.Client
+	added  chan struct{} // says that listeners has grown
 
 	mu        sync.Mutex
-	listeners map[string]Listener
-	restart   context.CancelFunc // ends the current subscription
+	listeners map[string][]Listener
+	channels  []string // one for each listener, in the order they came
 }
 
 // For returns the client's hub.
 func For(client *core.Client) (*Hub, error) {
 	return core.Shared(client, func(client *core.Client) *Hub {
-		return &Hub{client: client, listeners: map[string]Listener{}}
+		return &Hub{client: client, added: make(chan struct{}, 1), listeners: map[string][]Listener{}}
 	})
 }
 
 // Drain has nothing to give back.
 func (h *Hub) Drain() error { return nil }
 
-// Listen subscribes to a channel in the background, for the rest of the client's life.
+// Listen subscribes to a channel in the background, for the rest of the client's life. Other listeners miss nothing for it.
 func (h *Hub) Listen(channel string, listener Listener) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.listeners[channel] = listener
-	if len(h.listeners) == 1 {
+	h.listeners[channel], h.channels = append(h.listeners[channel], listener), append(h.channels, channel)
+	if len(h.channels) == 1 {
 		h.client.Go(h.run)
-	} else if h.restart != nil {
-		h.restart()
+	}
+	select {
+	case h.added <- struct{}{}:
+	default:
 	}
 }
 
-func (h *Hub) run(clientCtx context.Context) {
-	for clientCtx.Err() == nil {
-		ctx, cancel := context.WithCancel(clientCtx)
-		h.mu.Lock()
-		listeners := maps.Clone(h.listeners)
-		h.restart = cancel
-		h.mu.Unlock()
+func (h *Hub) channelsFrom(first int) []string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.channels[first:]
+}
 
+func (h *Hub) listenersOf(channel string) []Listener {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.listeners[channel]
+}
+
+func (h *Hub) tell(channel string, live bool) {
+	for _, listener := range h.listenersOf(channel) {
+		listener.Subscribed(live)
+	}
+}
+
+func (h *Hub) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		err := h.subscribe(ctx)
 		pause := retryFailed
-		if err := h.subscribe(ctx, listeners); errors.Is(err, errDenied) || redis.IsPermissionError(err) {
-			h.client.WarnOnce("redlatch: pub/sub is denied, so waiters poll; allow SUBSCRIBE and PUBLISH on the channels under the prefix")
+		if errors.Is(err, errDenied) || redis.IsPermissionError(err) {
+			h.client.WarnOnce("redlatch: pub/sub is denied, so waiters poll and caches keep nothing in memory; " +
+				"allow SUBSCRIBE and PUBLISH on the channels under the prefix")
 			pause = retryDenied
+		}
+		for _, channel := range h.channelsFrom(0) {
+			h.tell(channel, false)
 		}
 		select {
 		case <-ctx.Done():
 		case <-time.After(pause):
 		}
-		cancel()
 	}
 }
 
 // subscribe serves one connection until it fails or ctx ends.
-func (h *Hub) subscribe(ctx context.Context, listeners map[string]Listener) error {
-	channels := slices.Collect(maps.Keys(listeners))
+func (h *Hub) subscribe(ctx context.Context) error {
+	channels := h.channelsFrom(0)
 	if err := h.checkAllowed(ctx, channels); err != nil {
 		return err
 	}
+	ctx, cancel := context.WithCancel(ctx)
 	pubsub := h.client.Settings().Redis.Subscribe(ctx, channels...)
-	defer pubsub.Close()
-	defer context.AfterFunc(ctx, func() { _ = pubsub.Close() })() // interrupts the read
+	var extending sync.WaitGroup
+	extending.Go(func() {
+		defer pubsub.Close() // interrupts the read
+		h.extend(ctx, pubsub, len(channels))
+	})
+	defer extending.Wait()
+	defer cancel()
 
 	for pinged := false; ; {
 		received, err := pubsub.ReceiveTimeout(ctx, pingAfter)
@@ -109,17 +132,32 @@ func (h *Hub) subscribe(ctx context.Context, listeners map[string]Listener) erro
 			pinged = false
 		}
 		if err != nil {
-			for _, listener := range listeners {
-				listener.Subscribed(false)
-			}
 			return err
 		}
 		switch m := received.(type) {
 		case *redis.Subscription:
-			listeners[m.Channel].Subscribed(m.Kind == "subscribe")
+			h.tell(m.Channel, m.Kind == "subscribe")
 		case *redis.Message:
-			listeners[m.Channel].Message(m.Payload)
+			for _, listener := range h.listenersOf(m.Channel) {
+				listener.Message(m.Payload)
+			}
 		}
+	}
+}
+
+// extend subscribes for the listeners that come after the first known, until that fails or ctx ends.
+func (h *Hub) extend(ctx context.Context, pubsub *redis.PubSub, known int) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-h.added:
+		}
+		channels := h.channelsFrom(known)
+		if len(channels) > 0 && (h.checkAllowed(ctx, channels) != nil || pubsub.Subscribe(ctx, channels...) != nil) {
+			return
+		}
+		known += len(channels)
 	}
 }
 

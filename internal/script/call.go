@@ -15,6 +15,9 @@ type Call struct {
 	script *Script
 	args   []any // the whole command, in the form that go-redis takes
 	cmd    sendOnce
+
+	mgetArgs []any
+	mget     *redis.StringSliceCmd
 }
 
 // sendOnce is a command that go-redis does not resend when its reply is lost.
@@ -24,12 +27,30 @@ func (sendOnce) NoRetry() bool { return true }
 
 // Call starts a call on the given keys, with room for about that many arguments.
 func (s *Script) Call(keys []string, room int) *Call {
-	args := append(make([]any, 0, keysAt+len(keys)+room), "evalsha", s.sha, len(keys))
+	c := s.CallOn(len(keys), room)
 	for _, key := range keys {
-		args = append(args, key)
+		c.Text(key)
 	}
-	return &Call{script: s, args: args}
+	return c
 }
+
+// CallOn starts a call whose first arguments, that many of them, are its keys.
+func (s *Script) CallOn(keys, room int) *Call {
+	return &Call{script: s, args: append(make([]any, 0, keysAt+keys+room), "evalsha", s.sha, keys)}
+}
+
+// ReadFirst adds a key to an MGET that runs just before the script, on the same server. Values that the script only
+// vouches for are thus spared the way through Lua, which copies and hashes each. The key must not change before the call
+// has run.
+func (c *Call) ReadFirst(key *string) {
+	if c.mgetArgs == nil {
+		c.mgetArgs = append(make([]any, 0, cap(c.args)), "mget")
+	}
+	c.mgetArgs = append(c.mgetArgs, key)
+}
+
+// Values returns what ReadFirst asked for, with "" for an absent key. An error is an *Error.
+func (c *Call) Values() ([]string, error) { return c.mget.Val(), Explain(c.mget.Err()) }
 
 // Text adds an argument.
 func (c *Call) Text(s string) *Call {
@@ -96,11 +117,15 @@ func send(ctx context.Context, rdb redis.UniversalClient, calls []*Call) {
 		c.cmd.Cmd = redis.NewCmd(ctx, c.args...)
 	}
 	var err error
-	if len(calls) == 1 {
+	if len(calls) == 1 && calls[0].mgetArgs == nil {
 		err = rdb.Process(ctx, &calls[0].cmd)
 	} else {
 		pipe := rdb.Pipeline()
 		for _, c := range calls {
+			if c.mgetArgs != nil {
+				c.mget = redis.NewStringSliceCmd(ctx, c.mgetArgs...)
+				_ = pipe.Process(ctx, c.mget)
+			}
 			_ = pipe.Process(ctx, &c.cmd) // only queues
 		}
 		_, err = pipe.Exec(ctx)

@@ -1,0 +1,16 @@
+-- Renews a member's lease, or ends it, and acknowledges announcements. Running it twice is harmless.
+--
+-- ARGV  after those of roster.lua: the member's id; the sequence that it has applied; 'renew', 'leave', or 'look' for a
+--       process that nobody waits for; the inboxes of those who wait for its acknowledgement
+--#include roster.lua
+--#include sweep.lua
+local id, applied, mode = ARGV[4], ARGV[5], ARGV[6]
+
+if applied > sequence then advance() end  -- it has heard an announcement that Redis has lost
+if mode == 'renew' then
+  if call('HSET', roster, '{m}' .. id, format('%016d', now + lease) .. applied) == 1 then sweep(roster, 16) end
+elseif mode == 'leave' then
+  call('HDEL', roster, '{m}' .. id)
+end
+for i = 7, #ARGV do publish(ARGV[i], applied .. id) end
+return commit()

@@ -1,0 +1,43 @@
+-- Opens a cache's roster: the processes that may serve it from memory. A member's field is <end of its lease><sequence>,
+-- that of the last announcement which it has applied. A sequence is the hash's clock at an announcement.
+--
+-- KEYS  the roster
+-- ARGV  the length of a member's lease; the clock that the client has seen; the lock table in the roster's slot; then the
+--       script's own
+--#include observe.lua
+--#include epoch.lua
+local roster, lease, seen, lockTable = KEYS[1], ARGV[1] + 0, ARGV[2], ARGV[3]
+local RESTART = 1
+
+call('HDEL', roster, '')  -- a full server lets a script write once it has deleted
+local stored = call('HMGET', roster, 'epoch', 'sequence')
+local epoch = readEpoch(roster, stored[1], seen, lease)
+if not epoch then return redis.error_reply('FORMAT ' .. roster .. ' was written by a newer release') end
+
+-- A server that has just started may have forgotten members, unless the prefix was declared fresh on it, which the lock
+-- tables record. The table is not among KEYS, or this script would stop while their slot migrates.
+if not stored[1] and epoch.cause == RESTART then
+  local header = redis.pcall('HGET', lockTable, 'epoch')
+  if type(header) == 'string' and find(header, calm, 1, true) == 1 then epoch.opens = 0 end
+end
+
+local sequence = stored[2]
+
+-- advance takes a new sequence. Members that hear of it in no message find a gap, and drop all that they have.
+local function advance()
+  epoch.clock = math.max(epoch.clock + 1, now)
+  sequence = format('%016d', epoch.clock)
+end
+if epoch.forgot or not sequence then advance() end
+
+-- commit returns the start of the reply: {now, clock, when forgotten members can no longer serve, sequence}.
+local function commit()
+  epoch.clock = math.max(epoch.clock, now)
+  call('HSET', roster, 'epoch', epochHeader(epoch), 'sequence', sequence)
+  if epoch.history then call('HSET', roster, 'epoch:history', epoch.history) end
+  return {format('%016d', now), format('%016d', epoch.clock), format('%016d', epoch.opens), sequence}
+end
+
+local function publish(channel, message)
+  if allowed('PUBLISH', channel, '') then redis.pcall('PUBLISH', channel, message) end
+end

@@ -1,0 +1,201 @@
+package cache
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/lease"
+)
+
+const (
+	// messageLag is how long an announcement may trail a reply that knows of it, before it counts as lost.
+	messageLag = 200 * time.Millisecond
+	retryBeat  = 100 * time.Millisecond
+	// joinWait is how long a new cache's first reads wait for it to become a member, so that their values stay in memory.
+	joinWait = 100 * time.Millisecond
+)
+
+// tier is a local[V] without its V.
+type tier interface {
+	serveUntil(end lease.Instant)
+	forget(c change)
+}
+
+// member earns a process the right to serve from memory. Each beat brings a lease and the roster's sequence, and the lease
+// is used only once every announcement up to that sequence is applied. So a sender that has seen this member's lease end,
+// or has its acknowledgement, knows that it serves nothing older.
+type member struct {
+	*roster
+	tier tier
+	life *lifetime
+	// staleness, if set, is the length of leases that the roster does not record, so that nobody waits for them.
+	staleness time.Duration
+
+	nudge  chan struct{} // asks for a beat
+	joined chan struct{} // closed once the first attempt to join is over, or is taking long
+	join   func()
+
+	mu         sync.Mutex // guards the rest
+	subscribed bool
+	applied    int64
+	pending    pendingTerm     // zero if there is none
+	senders    map[string]bool // who wait for an acknowledgement
+}
+
+// pendingTerm is a lease that waits for announcements.
+type pendingTerm struct {
+	sequence int64
+	term     lease.Term
+	since    lease.Instant
+}
+
+func newMember(r *roster, t tier, life *lifetime, staleness time.Duration) *member {
+	m := &member{roster: r, tier: t, life: life, staleness: staleness, senders: map[string]bool{}}
+	m.nudge, m.joined = make(chan struct{}, 1), make(chan struct{})
+	m.join = sync.OnceFunc(func() { close(m.joined) })
+	return m
+}
+
+func (m *member) setSubscribed(live bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.subscribed = live
+	signal(m.nudge)
+}
+
+// hear applies an announcement: <previous sequence><sequence><sender><changes>.
+func (m *member) hear(message string) {
+	const changesAt = 2*timeDigits + idLength
+	if len(message) < changesAt {
+		return // the next beat finds the gap
+	}
+	previous, sequence, sender := parseTime(message[:timeDigits]), parseTime(message[timeDigits:2*timeDigits]), message[2*timeDigits:changesAt]
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch {
+	case sequence <= m.applied:
+	case previous != m.applied:
+		m.tier.forget(change{all: true})
+	case sender != m.id: // a sender forgets before it announces
+		m.tier.forget(parseChange(message[changesAt:]))
+	}
+	m.advance(sequence)
+	if sender != m.id && m.staleness == 0 {
+		m.senders[sender] = true
+		signal(m.nudge)
+	}
+}
+
+// advance notes that all announcements up to sequence are applied, and takes up a lease that waited for them.
+func (m *member) advance(sequence int64) {
+	m.applied = max(m.applied, sequence)
+	if m.pending.sequence != 0 && m.applied >= m.pending.sequence {
+		m.tier.serveUntil(m.pending.term.TrustedUntil())
+		m.pending = pendingTerm{}
+	}
+}
+
+// run beats until the client closes. Without a subscription the member leaves, or each sender would wait for a beat.
+func (m *member) run() {
+	defer time.AfterFunc(joinWait, m.join).Stop()
+	defer m.join()
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	for enrolled := false; ; {
+		select {
+		case <-m.life.open.Done():
+		case <-m.nudge:
+		case <-timer.C:
+		}
+		closed := m.life.closed()
+		m.mu.Lock()
+		wanted := m.subscribed && !closed
+		m.mu.Unlock()
+
+		if wanted {
+			timer.Reset(m.renew(!enrolled))
+		} else if enrolled {
+			m.leave()
+		}
+		if enrolled = wanted; closed {
+			return
+		}
+		m.join()
+	}
+}
+
+// renew returns when to beat again. One that has just subscribed need not hope for the messages that it has missed.
+func (m *member) renew(first bool) time.Duration {
+	term, mode := lease.Term{Sent: lease.Now(), Length: cmp.Or(m.staleness, m.lease)}, "renew"
+	if m.staleness != 0 {
+		mode = "look"
+	}
+	sequence, err := m.beat(mode)
+	if err != nil {
+		return retryBeat
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now := lease.Now()
+	overdue := m.pending.sequence != 0 && now.Sub(m.pending.since) >= messageLag
+	if m.pending.sequence == 0 || overdue {
+		m.pending = pendingTerm{sequence, term, now}
+	}
+	if sequence > m.applied && (first || overdue || m.applied == 0) {
+		m.tier.forget(change{all: true})
+		m.advance(sequence)
+		return 0 // so that the roster shows it
+	}
+	if m.advance(m.applied); m.pending.sequence != 0 {
+		return messageLag
+	}
+	return min(term.RenewAt().Sub(now), longestLease)
+}
+
+// leave is not tried again if it fails: the lease then runs out.
+func (m *member) leave() {
+	m.mu.Lock()
+	m.pending = pendingTerm{}
+	m.tier.serveUntil(0)
+	m.mu.Unlock()
+	if m.staleness == 0 {
+		_, _ = m.beat("leave")
+	}
+}
+
+// beat acknowledges what has been applied, and returns the roster's sequence.
+func (m *member) beat(mode string) (sequence int64, err error) {
+	m.mu.Lock()
+	applied, senders := m.applied, slices.Collect(maps.Keys(m.senders))
+	clear(m.senders)
+	m.mu.Unlock()
+
+	call := m.call(beatScript, 3+len(senders)).Ref(&m.id).Text(formatTime(applied)).Text(mode)
+	for _, sender := range senders {
+		call.Text(m.client.Settings().Keys.Inbox(sender))
+	}
+	ctx, cancel := context.WithTimeout(m.life.lingering, longestLease/2)
+	defer cancel()
+	if err := m.client.Run(ctx, call); err != nil {
+		return 0, err
+	}
+	result, err := m.read(call)
+	return result.sequence, err
+}
+
+func (m *member) awaitJoin(ctx context.Context) {
+	select {
+	case <-m.joined: // spares a select on two channels
+	default:
+		select {
+		case <-m.joined:
+		case <-ctx.Done():
+		}
+	}
+}

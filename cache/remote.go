@@ -1,0 +1,162 @@
+package cache
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/redlatch/redlatch/internal/batch"
+	"github.com/redlatch/redlatch/internal/keyspace"
+	"github.com/redlatch/redlatch/internal/script"
+)
+
+// bytesPerWeight makes a full batch about a megabyte.
+const bytesPerWeight = 4096
+
+// remote is the tier in Redis. Each script has a batcher of its own, so that no invalidation waits behind reads.
+type remote struct {
+	*shards
+	timeout time.Duration
+
+	reads, claims, settles, erases *batch.Batcher[*op]
+	// readWeight is that of the entries read last, the best guess for the next.
+	readWeight atomic.Int32
+	// On one server all shards have the same breaker.
+	breakers [keyspace.Shards]*breaker
+}
+
+func newRemote(s *shards, timeout time.Duration, life *lifetime) *remote {
+	r := &remote{shards: s, timeout: timeout}
+	batcherOf := func(source *script.Script) *batch.Batcher[*op] {
+		return batch.New(s.client, s.keys.Shards, func(groups []batch.Group[*op]) (*script.Call, func()) {
+			return r.encode(source, groups)
+		})
+	}
+	r.reads, r.claims, r.settles, r.erases = batcherOf(readScript), batcherOf(claimScript), batcherOf(settleScript), batcherOf(eraseScript)
+
+	_, oneServer := s.client.Settings().Redis.(*redis.Client)
+	for shard := range r.breakers {
+		if r.breakers[shard] = r.breakers[0]; shard == 0 || !oneServer {
+			r.breakers[shard] = newBreaker(life, s.client.Settings().Logger.With("key", s.keys.Shards[shard]), func(ctx context.Context) error {
+				return r.probe(ctx, shard)
+			})
+		}
+	}
+	return r
+}
+
+// send starts an op, for the caller to await. All but an invalidation fail at once while the breaker is open.
+func (r *remote) send(k kind, p place, args ...string) *op {
+	o := newOp(k, p, args...)
+	if k < opDelete {
+		if o.tripped = r.breakers[p.shard].watch(); o.tripped == nil {
+			o.finish(answer{err: errBypassed})
+			return o
+		}
+	}
+	r.enqueue(o)
+	return o
+}
+
+func (r *remote) enqueue(o *op) {
+	weight := 1
+	for _, arg := range o.args {
+		weight += len(arg) / bytesPerWeight
+	}
+	switch {
+	case o.kind == opRead:
+		r.reads.Add(o, o.shard, batch.Bulk, weight+int(r.readWeight.Load()))
+	case o.kind <= opReclaim:
+		r.claims.Add(o, o.shard, batch.Bulk, weight+int(r.readWeight.Load()))
+	case o.kind <= opStoreVersion:
+		r.settles.Add(o, o.shard, batch.Bulk, weight)
+	case o.kind <= opFail:
+		r.settles.Add(o, o.shard, batch.Urgent, weight)
+	case o.kind == opTags:
+		r.erases.Add(o, o.shard, batch.Urgent, 1+len(o.args[0])/tagDigits)
+	default:
+		r.erases.Add(o, o.shard, batch.Urgent, weight)
+	}
+}
+
+// encode is the batchers' Encoder. The time-out runs for each request, not each op, so that a long queue in front of a
+// healthy server sends nobody to the database.
+func (r *remote) encode(source *script.Script, groups []batch.Group[*op]) (*script.Call, func()) {
+	req := r.newRequest(source, groups)
+	if req == nil {
+		return nil, nil
+	}
+	breaker := r.breakers[req.ops[0].shard]
+	overdue := time.AfterFunc(r.timeout, breaker.trip)
+	return req.call, func() {
+		overdue.Stop()
+		bytes := 0
+		err := r.deliver(req, func(o *op, a answer) {
+			bytes += len(a.verdict)
+			if k, p := o.kind, o.place; !o.finish(a) && a.verdict == verdictLeased && k != opRead && k != opSeize {
+				r.send(opRelease, p, req.id)
+			}
+		})
+		if err != nil {
+			r.fail(req, breaker, err)
+		} else if source == readScript || source == claimScript {
+			r.readWeight.Store(int32(bytes / len(req.ops) / bytesPerWeight))
+		}
+	}
+}
+
+// fail deals with a request that has no reply. A pooled connection that has died says little about the server, so its ops
+// get one more try. Invalidations have tries of their own.
+func (r *remote) fail(req *request, breaker *breaker, err error) {
+	worthResending := script.Transient(err) && !script.Unsent(err) || script.HasCode(err, "CROSSSLOT")
+	failed := false
+	for _, o := range req.ops {
+		if !worthResending || o.resent || o.kind >= opDelete {
+			failed = failed || o.kind < opDelete
+			o.finish(answer{err: err})
+			continue
+		}
+		if o.kind == opClaim {
+			o.kind, o.args = opReclaim, append(o.args, reclaimTerms("", 0))
+		}
+		if o.kind == opReclaim {
+			o.args[0] += req.id
+		}
+		o.resent = true
+		r.enqueue(o)
+	}
+	switch {
+	case !failed, script.HasCode(err, "TRYAGAIN"): // a slot is migrating, and other keys may be served
+	case script.Transient(err):
+		breaker.trip()
+	default:
+		r.client.WarnOnce(err.Error() + "; until then, reads of a cache go to its loader")
+	}
+}
+
+// reclaimTerms are the argument of an opReclaim: an entry to pass over, if any, and since when the caller waits, if it does.
+func reclaimTerms(rejected string, since int64) string {
+	if rejected == "" {
+		rejected = formatTime(0)
+	}
+	if since == 0 {
+		since = 1e16 - 1
+	}
+	return rejected + formatTime(since)
+}
+
+// probe goes through each batcher that readers need, because one whose requests all hang serves nobody.
+func (r *remote) probe(ctx context.Context, shard int) error {
+	ctx, cancel := context.WithTimeout(ctx, r.timeout)
+	defer cancel()
+	header := r.header(shard)
+	for _, o := range []*op{newOp(opRead, header), newOp(opPeek, header), newOp(opRelease, header, r.id)} {
+		r.enqueue(o)
+		if err := o.await(ctx).err; err != nil {
+			return err
+		}
+	}
+	return nil
+}
