@@ -4,13 +4,19 @@ LINT := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 # The race detector needs cgo, which Go turns off if it finds no C compiler.
 RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race,$(info No C compiler or no cgo: testing without the race detector.))
 
-.PHONY: test bench lint
+.PHONY: test test-all bench lint
 
-# Runs every test, on the server named by REDIS_SERVER, or on one that it finds or installs.
+# Runs every test, on the server named by REDIS_SERVER, or on one that it finds or installs. Those of SQL run on SQLite.
 test:
 	@server=$$(scripts/redis-server) && set -x && \
 		REDIS_SERVER="$$server" go test $(RACE) -count=1 -p 1 -parallel 8 $(TEST_FLAGS) ./... && \
 		REDIS_SERVER="$$server" go -C bench test -count=1 $(TEST_FLAGS) ./...
+
+# "make test", with the tests of SQL on PostgreSQL and on MariaDB or MySQL too: the server programs named by POSTGRES_SERVER
+# and MYSQL_SERVER, or ones that it finds or installs.
+test-all:
+	@postgres=$$(scripts/postgres-server) && mysql=$$(scripts/mysql-server) && set -x && \
+		POSTGRES_SERVER="$$postgres" MYSQL_SERVER="$$mysql" $(MAKE) --no-print-directory test
 
 # Prints the tables of docs/benchmarks.md. "make bench BENCH_FLAGS=-h" lists ways to run less.
 bench:
