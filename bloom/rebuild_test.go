@@ -86,11 +86,32 @@ func TestRebuildThatEndsEarlyLeavesTheOldFilterAndNothingElse(t *testing.T) {
 			expect.Is(t, rebuild(), c.want)
 			b.wantWorking(members, later)
 			redistest.Eventually(t, "nothing is left", func() bool { return fields(server) == before })
-
-			expect.Is(t, rebuild(), c.want)
-			a.rebuild(members)
 		})
 	}
+}
+
+func TestFirstRebuildThatFailsLeavesNoKey(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	p := newPeer(t, server.Addr, long)
+	p.add(later)
+	expect.Text(t, p.Rebuild(expect.Patient(t), func(yield func(string, error) bool) {
+		p.add(later)
+		yield("", errors.New("no such table"))
+	}), "no such table")
+	expect.Equal(t, "keys", server.Do("DBSIZE"), "0")
+}
+
+func TestRebuildRightAfterACancelledOneWaitsForItsShards(t *testing.T) {
+	t.Parallel()
+	a, _, proxy, _ := pair(t, long)
+	held := proxy.Once(redistest.HoldRequest, "\r\nfinish\r\n")
+	ctx, cancel := context.WithCancel(t.Context())
+	expect.Is(t, a.Rebuild(ctx, meanwhile(cancel)), context.Canceled)
+	expect.Event(t, held.Struck)
+	expect.Is(t, a.Rebuild(expect.Within(t, 200*time.Millisecond), listing(members)), context.DeadlineExceeded)
+	held.Release()
+	a.rebuild(members)
 }
 
 func TestRebuildOfASilentClientIsClearedAwayAndCannotFinish(t *testing.T) {

@@ -73,7 +73,7 @@ end
 -- finish ends a rebuild, published or not, and frees the side that is not live.
 if step == 'finish' then
   if mine then dropNext(shard) end
-  return report(shard, sweep() and 'more' or 'done')
+  return clearUp()
 end
 if mine or step == 'begin' then return report(shard, steps[step]()) end
 return report(shard, shard.live and shard.live.id == id and not shard.doubt and 'done' or 'gone')

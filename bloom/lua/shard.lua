@@ -41,8 +41,8 @@ local function dropNext(shard)
   shard.next = false
 end
 
--- openShard returns {key, epoch, live, next, doubt}, or nil if the key holds something else. It records a possible loss,
--- which the next write to the header would hide.
+-- openShard returns {key, stored, epoch, live, next, doubt}, or nil if the key holds something else. It records a possible
+-- loss, which the next write to the header would hide.
 local function openShard(key, seen)
   local stored = redis.pcall('HMGET', key, 'epoch', 'live', 'next', 'doubt')
   if not stored or stored.err and sub(stored.err, 1, 9) == 'WRONGTYPE' then return nil end
@@ -51,8 +51,8 @@ local function openShard(key, seen)
   local epoch = readEpoch(key, header, seen, maxLease)
   if not epoch or stored[2] and not live or stored[3] and not pending then return nil end
 
-  local shard = {key = key, epoch = epoch, live = live, next = pending, doubt = stored[4]}
-  if (header or live or pending) and (epoch.forgot or epoch.history) then
+  local shard = {key = key, stored = header or live or pending, epoch = epoch, live = live, next = pending, doubt = stored[4]}
+  if shard.stored and (epoch.forgot or epoch.history) then
     insist(shard)
     if epoch.forgot and pending then dropNext(shard) end
     if epoch.forgot and live then

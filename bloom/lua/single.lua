@@ -24,3 +24,10 @@ local function sweep()
   if left > 0 then discard(shard, {side = side, blocks = left}) end
   return left > 0
 end
+
+-- clearUp sweeps, and removes a shard that has nothing left but its header. It returns the script's reply.
+local function clearUp()
+  if sweep() then return report(shard, 'more') end
+  if shard.stored and not shard.live and not shard.next then call('HDEL', key, 'epoch', 'epoch:history') end
+  return report(shard, 'done')
+end

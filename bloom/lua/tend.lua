@@ -12,4 +12,4 @@ if replid and shard.live and shard.epoch.clock < oldest then
   insist(shard)
   save(shard)
 end
-return report(shard, sweep() and 'more' or 'done')
+return clearUp()
