@@ -1,8 +1,9 @@
-// Command bench times Redlatch beside other Go lock libraries, on a real server that it starts on loopback, and prints the
+// Command bench times Redlatch beside other Go libraries, on a real server that it starts on loopback, and prints the
 // results as Markdown. docs/benchmarks.md explains the method.
 package main
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
@@ -10,16 +11,17 @@ import (
 	"runtime"
 	"runtime/pprof"
 	"slices"
-	"time"
 
 	"github.com/redis/go-redis/v9/logging"
+	"github.com/zeromicro/go-zero/core/logx"
 
 	"github.com/redlatch/redlatch/internal/redistest"
 )
 
 var (
 	rounds    = flag.Int("rounds", 5, "rounds for each contender; the median is shown")
-	duration  = flag.Duration("time", time.Second, "length of a round")
+	duration  = flag.Duration("time", 0, "length of every round (default: each table's own, 1 s or less)")
+	onlyKind  = flag.String("feature", "", "run only the features that match this regular expression: lock, cache, bloom")
 	onlyWork  = flag.String("work", "", "run only the tables whose title matches this regular expression")
 	onlyPeers = flag.String("who", "", "run only the contenders that match this regular expression")
 	profile   = flag.String("cpuprofile", "", "write a CPU profile to this file")
@@ -29,16 +31,14 @@ var (
 func main() {
 	flag.Parse()
 	logging.Disable()
+	logx.Disable()
 	h := &harness{}
 	defer h.close()
 	if *proxyFor != "" {
 		serveProxy(h, *proxyFor)
 		return
 	}
-	work, err := regexp.Compile(*onlyWork)
-	h.check(err)
-	who, err := regexp.Compile(*onlyPeers)
-	h.check(err)
+	kind, work, who := pattern(h, *onlyKind), pattern(h, *onlyWork), pattern(h, *onlyPeers)
 	if *profile != "" {
 		file, err := os.Create(*profile)
 		h.check(err)
@@ -47,22 +47,57 @@ func main() {
 	}
 
 	server := redistest.Start(h)
-	fmt.Printf("Redis %s, %s, %d cores. Median of %d rounds of %v.\n",
-		server.Info("redis_version"), runtime.Version(), runtime.NumCPU(), *rounds, *duration)
-	entrants := slices.DeleteFunc(contenders(), func(c contender) bool { return !who.MatchString(c.name) })
-
-	var summary []verdict
-	for _, link := range []link{{"loopback", server.Addr}, {"1 ms added", startProxy(h, server.Addr)}} {
-		for _, w := range workloads {
-			if title := w.name + ", " + link.name; work.MatchString(title) {
-				results := race(h, server, link.addr, w, entrants)
-				printTable(title, roundTrip(h, link.addr), results)
-				summary = append(summary, judge(title, w, results))
-			}
+	fmt.Printf("Redis %s, %s, %d cores. Median of %d rounds.\n", server.Info("redis_version"), runtime.Version(), runtime.NumCPU(), *rounds)
+	links := []link{{"loopback", server.Addr}, {"1 ms added", startProxy(h, server.Addr)}}
+	for _, f := range features() {
+		if !kind.MatchString(f.name) {
+			continue
+		}
+		printSummary(runTables(h, server, links, f.workloads, work, who))
+		if f.extra != nil && work.MatchString(f.extraTitle) {
+			f.extra(h, server)
 		}
 	}
-	printSummary(summary)
-	if work.MatchString(manyHoldsTitle) {
-		manyHolds(h, server)
+}
+
+// feature is the tables of one package, and perhaps a measurement that is no table.
+type feature struct {
+	name       string
+	workloads  []workload
+	extraTitle string
+	extra      func(*harness, *redistest.Server)
+}
+
+func features() []feature {
+	return []feature{
+		{name: "lock", workloads: lockWorkloads(), extraTitle: manyHoldsTitle, extra: manyHolds},
+		{name: "cache", workloads: cacheWorkloads()},
+		{name: "bloom", workloads: bloomWorkloads()},
 	}
+}
+
+func runTables(h *harness, server *redistest.Server, links []link, workloads []workload, work, who *regexp.Regexp) (summary []verdict) {
+	for _, link := range links {
+		for _, w := range workloads {
+			title := w.name + ", " + link.name
+			w.contenders = slices.DeleteFunc(slices.Clone(w.contenders), func(c contender) bool { return !who.MatchString(c.name) })
+			if !work.MatchString(title) || len(w.contenders) == 0 || w.inMemory && link.addr != server.Addr {
+				continue
+			}
+			w.length = cmp.Or(*duration, w.length)
+			results, err := w.race(server, link.addr, *rounds)
+			if err != nil {
+				h.Fatalf("%s: %v", title, err)
+			}
+			printTable(title, w, roundTrip(h, link.addr), results)
+			summary = append(summary, judge(title, w, results)...)
+		}
+	}
+	return summary
+}
+
+func pattern(h *harness, text string) *regexp.Regexp {
+	compiled, err := regexp.Compile(text)
+	h.check(err)
+	return compiled
 }

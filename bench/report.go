@@ -3,8 +3,11 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 // median returns the median of each measure over the rounds, and the sums of the counts.
@@ -20,22 +23,56 @@ func (r result) median() sample {
 		allocations: of(func(s sample) float64 { return s.allocations }),
 		serverCPU:   of(func(s sample) float64 { return s.serverCPU }),
 	}
+	m.events = map[string]int64{}
 	for _, s := range r.samples {
 		m.calls, m.failures = m.calls+s.calls, m.failures+s.failures
+		for name, count := range s.events {
+			m.events[name] += count
+		}
 	}
 	return m
 }
 
-func printTable(title string, roundTrip time.Duration, results []result) {
-	fmt.Printf("\n### %s\n\nA PING takes %d µs.\n\n", title, roundTrip.Microseconds())
-	const row = "| %-25s | %10s | %8s | %8s | %11s | %13s | %6s |\n"
-	fmt.Printf(row, "Contender", "Per second", "p50 µs", "p99 µs", "Allocations", "Server CPU µs", "Failed")
-	fmt.Printf(row, "---", "---:", "---:", "---:", "---:", "---:", "---:")
+func printTable(title string, w workload, roundTrip time.Duration, results []result) {
+	fmt.Printf("\n### %s\n\nRounds of %v. A PING takes %d µs.", title, w.length, roundTrip.Microseconds())
+	if w.inMemory {
+		fmt.Printf(" p50 and p99 are of the means of %d calls in a row.", w.batch())
+	}
+	events := slices.Sorted(maps.Keys(results[0].samples[0].events))
+	heads, width := []string{"Contender", "Per second", "  p50 µs", "  p99 µs", "Allocations", "Server CPU µs", "Failed"}, 0
+	for _, name := range events {
+		heads = append(heads, name+" per million")
+	}
+	for _, r := range results {
+		width = max(width, len(r.name))
+	}
+	printRow := func(cells []string) {
+		fmt.Printf("| %-*s |", width, cells[0])
+		for i := 1; i < len(cells); i++ {
+			fmt.Printf(" %*s |", utf8.RuneCountInString(heads[i]), cells[i])
+		}
+		fmt.Println()
+	}
+	fmt.Print("\n\n")
+	printRow(heads)
+	printRow(append([]string{"---"}, slices.Repeat([]string{"---:"}, len(heads)-1)...))
 	for _, r := range results {
 		m := r.median()
-		fmt.Printf("| %-25s | %10.0f | %8.0f | %8.0f | %11.1f | %13.1f | %6d |\n",
-			r.name, m.perSecond, m.p50, m.p99, m.allocations, m.serverCPU, m.failures)
+		cells := []string{r.name, figure(m.perSecond), figure(m.p50), figure(m.p99),
+			fmt.Sprintf("%.1f", m.allocations), fmt.Sprintf("%.1f", m.serverCPU), fmt.Sprint(m.failures)}
+		for _, name := range events {
+			cells = append(cells, figure(1e6*m.perCall(m.events[name])))
+		}
+		printRow(cells)
 	}
+}
+
+// figure keeps the decimals of a small number only.
+func figure(number float64) string {
+	if number > 0 && number < 10 {
+		return fmt.Sprintf("%.2f", number)
+	}
+	return fmt.Sprintf("%.0f", number)
 }
 
 // verdict sets Redlatch's first row against the fastest peer, and against the peer with the lowest p99.
@@ -44,12 +81,24 @@ type verdict struct {
 	ours, theirs, p99Ratio float64
 }
 
-func judge(title string, w workload, results []result) verdict {
-	v, lowestP99, ourP99 := verdict{title: title, target: cmp.Or(w.target, "none")}, 0.0, 0.0
+func judge(title string, w workload, results []result) []verdict {
+	verdicts := []verdict{compare(title, cmp.Or(w.target, "none"), "", results)}
+	if w.rival != "" {
+		verdicts = append(verdicts, compare(title+", against "+w.rival, w.rivalTarget, w.rival, results))
+	}
+	return verdicts
+}
+
+// compare looks only at the peers whose names start with library.
+func compare(title, target, library string, results []result) verdict {
+	v, lowestP99, ourP99 := verdict{title: title, target: target}, 0.0, 0.0
 	for _, r := range results {
 		m := r.median()
 		if r.ours {
 			v.ours, ourP99 = cmp.Or(v.ours, m.perSecond), cmp.Or(ourP99, m.p99)
+			continue
+		}
+		if !strings.HasPrefix(r.name, library) {
 			continue
 		}
 		if m.perSecond > v.theirs {

@@ -11,38 +11,28 @@ import (
 	redsyncredis "github.com/go-redsync/redsync/v4/redis"
 	redsyncgoredis "github.com/go-redsync/redsync/v4/redis/goredis/v9"
 	redsyncrueidis "github.com/go-redsync/redsync/v4/redis/rueidis"
-	"github.com/redis/go-redis/v9"
 	"github.com/redis/rueidis"
 	"github.com/redis/rueidis/rueidiscompat"
 	"github.com/redis/rueidis/rueidislock"
 
-	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/lock"
 )
 
 // withLock takes the lock, runs work, and returns once Redis has released it.
 type withLock func(ctx context.Context, name string, work func()) error
 
-// contender is one library in one set-up. connect makes a client, which h closes.
-type contender struct {
-	name    string
-	ours    bool
-	connect func(h *harness, addr string) withLock
-}
-
 // tunedRetry is how often the tuned set-ups of the polling libraries try a busy lock. The default set-ups keep the delay
 // of the library or its docs, which gives more throughput and a worse p99.
 const tunedRetry = 5 * time.Millisecond
 
-func contenders() []contender {
+func lockSetups() []setup[withLock] {
 	onGoRedis := func(dial dialer, options ...redsync.Option) func(*harness, string) withLock {
 		return func(h *harness, addr string) withLock {
 			return redsyncOn(redsyncgoredis.NewPool(dial(h, addr)), options...)
 		}
 	}
-	autoPipelined, fullDuplex := pipelined(nil), pipelined(&redis.AutoPipelineOptions{FullDuplex: true})
 	retry := redsync.WithRetryDelay(tunedRetry)
-	return []contender{
+	return []setup[withLock]{
 		{"redlatch Lock", true, redlatchLock},
 		{"redlatch Do", true, redlatchDo},
 		{"redsync", false, onGoRedis(plain)},
@@ -57,28 +47,8 @@ func contenders() []contender {
 	}
 }
 
-type dialer func(h *harness, addr string) redis.UniversalClient
-
-func plain(h *harness, addr string) redis.UniversalClient {
-	rdb := redis.NewClient(&redis.Options{Addr: addr})
-	h.Cleanup(func() { _ = rdb.Close() })
-	return rdb
-}
-
-func pipelined(options *redis.AutoPipelineOptions) dialer {
-	return func(h *harness, addr string) redis.UniversalClient {
-		pipeliner, err := plain(h, addr).AutoPipelineWithOptions(options)
-		h.check(err)
-		return pipeliner
-	}
-}
-
 func newLocker(h *harness, addr string) *lock.Locker {
-	client, err := redlatch.New(plain(h, addr), redlatch.Config{})
-	h.check(err)
-	h.Cleanup(func() { _ = client.Close() })
-	h.check(client.DeclareFresh(context.Background()))
-	locks, err := lock.New(client, lock.Config{})
+	locks, err := lock.New(newRedlatch(h, addr), lock.Config{})
 	h.check(err)
 	return locks
 }
