@@ -43,8 +43,9 @@ func (c *Client) Redis() redis.UniversalClient { return c.core().Settings().Redi
 // MaxLease returns the Config.MaxLease in force.
 func (c *Client) MaxLease() time.Duration { return c.core().Settings().MaxLease }
 
-// DeclareFresh states that nobody has used this prefix, so that the first lock on a server that has just started need
-// not wait for holders whom Redis may have forgotten. State that exists is never touched, so call it before any lock.
+// DeclareFresh states that nobody has used this prefix, so that the first lock or invalidation on a server that has just
+// started need not wait for holders whom Redis may have forgotten. State that exists is never touched, so call it before
+// any lock, and before making a cache.
 //
 // It is for tests and one-time set-up. Never call it when a service starts: after a restart of Redis the statement
 // would be false, and two holders could follow.
@@ -55,7 +56,8 @@ func (c *Client) DeclareFresh(ctx context.Context) error {
 // Close ends the context of every hold, releases the locks, fails waiting calls with ErrClosed, and waits for the
 // client's goroutines. A function running under Do gets a second to return before its lock is released. If it does not,
 // or Redis does not confirm a release, Close returns an error, and that lock lapses with its lease.
-// Close may be called again, and returns the same result.
+// Caches leave their membership and cancel their loads; Close returns an error if a loader does not return, or an
+// invalidation could not be delivered. Close may be called again, and returns the same result.
 //
 // A request that hangs on a borrowed go-redis client delays Close until that client's read time-out.
 func (c *Client) Close() error { return c.core().Close() }

@@ -25,7 +25,7 @@ const (
 
 // Config configures a Client. The zero value is ready to use.
 type Config struct {
-	// Prefix starts every key and channel, followed by a colon. Clients share locks if they share a prefix.
+	// Prefix starts every key and channel, followed by a colon. Clients share locks and caches if they share a prefix.
 	// It may have up to 256 bytes, and no braces. The default is "redlatch".
 	Prefix string
 
@@ -34,7 +34,8 @@ type Config struct {
 	// The default is 10 s. It does not limit how long a lock can be held, because leases are renewed.
 	MaxLease time.Duration
 
-	// Logger gets a warning when grants pause or a permission is missing. The default is slog.Default().
+	// Logger gets a warning when grants pause, a cache goes past Redis, or a permission is missing.
+	// The default is slog.Default().
 	Logger *slog.Logger
 }
 

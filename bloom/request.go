@@ -93,7 +93,7 @@ func (e *engine) sendSingly(parts []part) {
 
 func (p part) fail(err error) {
 	for _, piece := range p.pieces {
-		if replyLost(err) && !piece.resent {
+		if script.ReplyLost(err) && !piece.resent {
 			piece.resent = true
 			piece.queue(p.shard)
 		} else {

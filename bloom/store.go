@@ -50,7 +50,7 @@ func (s *store) read(shard int, texts []string) (row, error) {
 		return row{}, errForeign
 	}
 	if infoDenied {
-		s.engine.client.WarnOnce(infoDeniedWarning)
+		s.engine.client.WarnOnce(epoch.BlindWarning)
 	}
 	s.witnesses[shard].Saw(clock)
 	r := row{ready: state == "ready", result: texts[3]}
@@ -59,9 +59,6 @@ func (s *store) read(shard int, texts []string) (row, error) {
 	}
 	return r, nil
 }
-
-const infoDeniedWarning = "redlatch: INFO is denied, so a failover or a restart from a snapshot is noticed only by " +
-	"clients that saw the lost writes; allow INFO"
 
 // noteDoubt logs the first look-up that a filter cannot answer, and no more until it has been whole again.
 func (s *store) noteDoubt(shard int) {
@@ -99,7 +96,7 @@ func (s *store) visit(ctx context.Context, e errand) (failure error) {
 		var unfinished []int
 		for i, shard := range shards {
 			again, err := s.settle(e, shard, calls[i])
-			resent[shard] = replyLost(err) && !resent[shard] && !e.noResend
+			resent[shard] = script.ReplyLost(err) && !resent[shard] && !e.noResend
 			if again || resent[shard] {
 				unfinished = append(unfinished, shard)
 			} else if failure == nil {
@@ -121,9 +118,4 @@ func (s *store) settle(e errand, shard int, call *script.Call) (again bool, err 
 		return false, err
 	}
 	return e.outcome(shard, r)
-}
-
-// replyLost reports whether a connection broke under a call, which makes it worth one more try.
-func replyLost(err error) bool {
-	return script.HasCode(err, "") && script.Transient(err) && !script.Unsent(err)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/redlatch/redlatch/cache"
 	"github.com/redlatch/redlatch/embedded"
 	"github.com/redlatch/redlatch/internal/expect"
+	"github.com/redlatch/redlatch/internal/redistest"
 )
 
 // contractConfig gives a value "<version>" the tag "even" or "odd" if its key starts with "tagged".
@@ -120,7 +121,7 @@ func slowLoadIsRefused(t *testing.T, a, b *peer) {
 	first, resume := a.startPaused("slow", db.load)
 	b.update(db, "slow", "2")
 	second := a.getLater(expect.Patient(t), "slow", db.load)
-	a.awaitJoiner("slow")
+	redistest.Eventually(t, "it has joined the paused load, or gone past it", func() bool { return cache.HasJoiner(a.Cache, "slow") || len(second) > 0 })
 	resume()
 	wantResult(t, expect.Event(t, first), "1")
 	wantResult(t, expect.Event(t, second), "2")

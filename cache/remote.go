@@ -24,7 +24,8 @@ type remote struct {
 	// readWeight is that of the entries read last, the best guess for the next.
 	readWeight atomic.Int32
 	// On one server all shards have the same breaker.
-	breakers [keyspace.Shards]*breaker
+	breakers      [keyspace.Shards]*breaker
+	refusalLogged atomic.Bool
 }
 
 func newRemote(s *shards, timeout time.Duration, life *lifetime) *remote {
@@ -107,10 +108,9 @@ func (r *remote) encode(source *script.Script, groups []batch.Group[*op]) (*scri
 	}
 }
 
-// fail deals with a request that has no reply. A pooled connection that has died says little about the server, so its ops
-// get one more try. Invalidations have tries of their own.
+// fail deals with a request that has no reply. Its ops may get one more try; invalidations have tries of their own.
 func (r *remote) fail(req *request, breaker *breaker, err error) {
-	worthResending := script.Transient(err) && !script.Unsent(err) || script.HasCode(err, "CROSSSLOT")
+	worthResending := script.ReplyLost(err) || script.HasCode(err, "CROSSSLOT")
 	failed := false
 	for _, o := range req.ops {
 		if !worthResending || o.resent || o.kind >= opDelete {
@@ -131,8 +131,8 @@ func (r *remote) fail(req *request, breaker *breaker, err error) {
 	case !failed, script.HasCode(err, "TRYAGAIN"): // a slot is migrating, and other keys may be served
 	case script.Transient(err):
 		breaker.trip()
-	default:
-		r.client.WarnOnce(err.Error() + "; until then, reads of a cache go to its loader")
+	case !r.refusalLogged.Swap(true):
+		r.client.Settings().Logger.Warn("redlatch: Redis refuses a cache's requests, so its reads go to the loader", "error", err)
 	}
 }
 

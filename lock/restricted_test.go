@@ -16,10 +16,6 @@ import (
 	"github.com/redlatch/redlatch/lock"
 )
 
-// smallestACL is the one in docs/connecting.md.
-const smallestACL = "~test:* &test:* +eval +evalsha +time +info +exists +hget +hmget +hset +hdel +hscan +hrandfield " +
-	"+publish +subscribe +ping"
-
 func restrictedPeer(t *testing.T, server *redistest.Server, lease time.Duration) *peer {
 	t.Helper()
 	return peerOn(t, redis.NewClient(&redis.Options{Addr: server.Addr, Username: "app", Password: "secret"}), lease)
@@ -31,7 +27,7 @@ func TestRestrictedUsers(t *testing.T) {
 		rules, warning string
 	}{
 		"only the prefix":         {"~test:* &test:* +@all", ""},
-		"the smallest ACL":        {smallestACL, ""},
+		"the smallest ACL":        {redistest.SmallestACL, ""},
 		"no pub/sub commands":     {"~test:* &test:* +@all -@pubsub", "pub/sub is denied"},
 		"no channels":             {"~test:* +@all", "pub/sub is denied"},
 		"no CONFIG, INFO, CLIENT": {"~test:* &test:* +@all -config -info -client", "INFO is denied"},
@@ -47,14 +43,7 @@ func TestRestrictedUsers(t *testing.T) {
 				expect.Equal(t, "warnings", a.log.Count(c.warning), 1)
 			}
 			expect.Equal(t, "log entries", a.log.Count("\n"), min(len(c.warning), 1))
-			for _, entry := range expect.Must(server.Admin.ACLLog(expect.Patient(t), 100).Result()) {
-				if !strings.HasPrefix(entry.Object, "client") { // go-redis's own handshake
-					t.Errorf("ACL LOG has %s", entry.Object)
-				}
-			}
-			for _, key := range expect.Must(server.Admin.Keys(expect.Patient(t), "*").Result()) {
-				expect.Equal(t, key+" is under the prefix", strings.HasPrefix(key, "test:"), true)
-			}
+			server.WantGoodTenant()
 		})
 	}
 }

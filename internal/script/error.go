@@ -43,6 +43,10 @@ func Unsent(err error) bool {
 	return ok && e.Unsent
 }
 
+// ReplyLost reports whether a connection broke under a call. That says little about the server, so a call that is harmless
+// to repeat is worth one more try.
+func ReplyLost(err error) bool { return HasCode(err, "") && Transient(err) && !Unsent(err) }
+
 // HasCode reports whether err is an error reply that starts with code.
 func HasCode(err error, code string) bool {
 	e, ok := errors.AsType[*Error](err)
