@@ -106,20 +106,21 @@ func TestWaitingDeleteLocksNoGap(t *testing.T) {
 	sqltest.Each(t, func(t *testing.T, d sqltest.Database) {
 		in, users := single(t, d)
 		const insert = "INSERT INTO redlatch_outbox VALUES ('%s', 'user', 'keys', '1:%[1]s', 0)"
-		in.exec(fmt.Sprintf(insert, "a"))
-		in.exec(fmt.Sprintf(insert, "c"))
+		in.exec(fmt.Sprintf(insert, "b"))
+		in.exec(fmt.Sprintf(insert, "d"))
 		reached, release := users.hang()
 		in.relay()
 		expect.Event(t, reached)
 
+		in.exec("DELETE FROM redlatch_outbox WHERE id = 'b'")
+		in.exec("ALTER TABLE redlatch_outbox FORCE") // which purges the row now, as InnoDB would later
 		otherRelay := in.begin()
-		_, err := otherRelay.Exec("DELETE FROM redlatch_outbox WHERE id = 'c'")
+		_, err := otherRelay.Exec("DELETE FROM redlatch_outbox WHERE id = 'd'")
 		expect.Nil(t, err)
-		in.exec("DELETE FROM redlatch_outbox WHERE id = 'a'")
 		release()
 		in.awaitLockWait()
 
-		in.exec(fmt.Sprintf(insert, "b"))
+		in.exec(fmt.Sprintf(insert, "c"))
 		expect.Nil(t, otherRelay.Commit())
 		in.awaitRows(0)
 		expect.Equal(t, "warnings", in.log.Count(failed), 0)

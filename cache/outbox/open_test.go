@@ -2,6 +2,7 @@ package outbox_test
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"log/slog"
 	"os"
@@ -152,6 +153,22 @@ func TestTableNames(t *testing.T) {
 			in.awaitRows(0)
 			stop()
 		}
+	})
+}
+
+func TestDocumentedRightsAreEnough(t *testing.T) {
+	eachServer(t, func(t *testing.T, d sqltest.Database) {
+		admin, users := single(t, d)
+		user := "app" + strings.ToLower(rand.Text())
+		admin.exec("CREATE USER " + user + map[sqltest.Kind]string{sqltest.PostgreSQL: " PASSWORD '", sqltest.MySQL: " IDENTIFIED BY '"}[d.Kind] + sqltest.Password + "'")
+		admin.exec("GRANT SELECT, INSERT, DELETE ON redlatch_outbox TO " + user)
+		admin.exec("GRANT SELECT ON redlatch_outbox_version TO " + user)
+
+		d.DSN = strings.Replace(d.DSN, "tester", user, 1)
+		in := newInstance(t, d, users)
+		in.commit(users, "a")
+		in.relay()
+		in.awaitRows(0)
 	})
 }
 

@@ -63,7 +63,7 @@ func Open(ctx context.Context, db *sql.DB, config Config, caches ...Cache) (*Out
 		if errors.Is(err, ErrNewerSchema) || ctx.Err() != nil {
 			return nil, err
 		}
-		return nil, fmt.Errorf("%w; Config.Table must name the tables that outbox.Schema creates", err)
+		return nil, fmt.Errorf("%w; check Config.Table, and that the tables of outbox.Schema exist or can be created", err)
 	}
 	if config.Dialect == SQLite {
 		warnIfImpatient(ctx, db, config.Logger)

@@ -42,35 +42,43 @@ func TestOnlyCommittedRowsAreDelivered(t *testing.T) {
 	})
 }
 
-func TestAnyBytes(t *testing.T) {
-	each(t, func(t *testing.T, d sqltest.Database) {
-		odd := []string{"a", "A", "a ", "a\x00", "\x00", "\xff", "\xfe", "é", "缓存", `'); --\`, "?", "$1", "{table}", "1:a", "1", "01"}
-		names := append([]string{strings.Repeat("\xff", cache.MaxNameLength)}, odd...)
-		keys := append([]string{strings.Repeat("\xff", cache.MaxKeyLength)}, odd...)
-		var caches []outbox.Cache
-		for _, name := range names {
-			caches = append(caches, newFake(name))
-		}
-		in, ctx := newInstance(t, d, caches...), expect.Patient(t)
-		tx := in.begin()
-		for i, c := range caches {
-			expect.Nil(t, in.In(tx).Invalidate(ctx, c, keys[i]))
-			expect.Nil(t, in.In(tx).InvalidateTags(ctx, c, keys...))
-		}
-		expect.Nil(t, tx.Commit())
-		expect.Equal(t, "caches in the backlog", len(expect.Must(in.Backlog(ctx))), len(names))
+func TestAnyBytes(t *testing.T) { each(t, anyBytes) }
 
-		in.relay()
-		in.awaitRows(0)
-		for i, c := range caches {
-			expect.Equal(t, "its own key", c.(*fake).count("key "+keys[i]), 1)
-			for _, tag := range keys {
-				expect.Equal(t, "a tag", c.(*fake).count("tag "+tag), 1)
-			}
-			_, applied := c.(*fake).totals()
-			expect.Equal(t, "invalidations", applied, 1+len(keys))
-		}
+// Behind a connection pooler, drivers are often set to write the arguments into the statement.
+func TestAnyBytesWithoutPreparedStatements(t *testing.T) {
+	eachServer(t, func(t *testing.T, d sqltest.Database) {
+		d.DSN += map[sqltest.Kind]string{sqltest.PostgreSQL: "&default_query_exec_mode=simple_protocol", sqltest.MySQL: "&interpolateParams=true"}[d.Kind]
+		anyBytes(t, d)
 	})
+}
+
+func anyBytes(t *testing.T, d sqltest.Database) {
+	odd := []string{"a", "A", "a ", "a\x00", "\x00", "\xff", "\xfe", "é", "缓存", `'); --\`, "?", "$1", "{table}", "1:a", "1", "01"}
+	names := append([]string{strings.Repeat("\xff", cache.MaxNameLength)}, odd...)
+	keys := append([]string{strings.Repeat("\xff", cache.MaxKeyLength)}, odd...)
+	var caches []outbox.Cache
+	for _, name := range names {
+		caches = append(caches, newFake(name))
+	}
+	in, ctx := newInstance(t, d, caches...), expect.Patient(t)
+	tx := in.begin()
+	for i, c := range caches {
+		expect.Nil(t, in.In(tx).Invalidate(ctx, c, keys[i]))
+		expect.Nil(t, in.In(tx).InvalidateTags(ctx, c, keys...))
+	}
+	expect.Nil(t, tx.Commit())
+	expect.Equal(t, "caches in the backlog", len(expect.Must(in.Backlog(ctx))), len(names))
+
+	in.relay()
+	in.awaitRows(0)
+	for i, c := range caches {
+		expect.Equal(t, "its own key", c.(*fake).count("key "+keys[i]), 1)
+		for _, tag := range keys {
+			expect.Equal(t, "a tag", c.(*fake).count("tag "+tag), 1)
+		}
+		_, applied := c.(*fake).totals()
+		expect.Equal(t, "invalidations", applied, 1+len(keys))
+	}
 }
 
 func TestMoreKeysThanOneCallTakes(t *testing.T) {
