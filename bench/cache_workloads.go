@@ -8,7 +8,7 @@ import (
 )
 
 func cacheWorkloads() []workload {
-	const memoryRows, redisRows, largeRows = 1024, 8192, 128
+	const memoryRows, redisRows, largeRows = 1024, 4096, 128
 	userHits := func(goroutines int) []contender {
 		return enter(cacheSetups[user](noLocal), hits(users, noLocal, redisRows, goroutines))
 	}

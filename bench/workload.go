@@ -11,7 +11,7 @@ import (
 )
 
 // Tables without a target have short rounds, or there would be too many to run them all.
-const fullRound, shortRound = time.Second, 400 * time.Millisecond
+const fullRound, shortRound = time.Second, 300 * time.Millisecond
 
 // workload is one table: goroutines that repeat an operation as fast as they can.
 type workload struct {
