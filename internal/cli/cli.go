@@ -3,6 +3,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -18,6 +19,8 @@ import (
 const (
 	exitFailed        = 1
 	exitUsage         = 2
+	exitNotCached     = 3
+	exitAbsent        = 4
 	exitBusy          = 75
 	exitLost          = 76
 	exitRunFailed     = 125
@@ -78,7 +81,10 @@ var flagNames = strings.NewReplacer(
 
 // complain prints an error as one line.
 func complain(err error) {
-	text := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "redlatch: "), "lock: ")
+	text := err.Error()
+	for _, origin := range []string{"redlatch: ", "lock: ", "cache: "} {
+		text = strings.TrimPrefix(text, origin)
+	}
 	if strings.HasPrefix(text, "Config.") {
 		text = flagNames.Replace(text)
 	}
@@ -88,16 +94,42 @@ func complain(err error) {
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "redlatch",
-		Short:         "Distributed locks on Redis",
+		Short:         "Distributed locks and caches on Redis",
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	server := &serverFlags{}
 	server.register(root)
-	root.AddCommand(newDemo(server), newRun(server), newLocks(server))
+	root.AddCommand(newDemo(server), newRun(server), newLocks(server), newCache(server))
 	root.AddCommand(helper(guardCommand, guard), helper(gateCommand, gate), helper(actorCommand, server.actor))
 	return root
+}
+
+// newGroup returns a command that only has subcommands, and the value of their --json flag.
+func newGroup(use, short string) (group *cobra.Command, asJSON *bool) {
+	group = &cobra.Command{
+		Use:   use,
+		Short: short,
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	return group, group.PersistentFlags().Bool("json", false, "print JSON")
+}
+
+// completeName offers, for the first argument, the names that list finds.
+func completeName(list func(ctx context.Context) []string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) (offered []string, _ cobra.ShellCompDirective) {
+		if len(args) == 0 {
+			for _, name := range list(cmd.Context()) {
+				// Completion scripts may evaluate what they are given.
+				if strings.HasPrefix(name, typed) && plainWord.MatchString(name) {
+					offered = append(offered, name)
+				}
+			}
+		}
+		return offered, cobra.ShellCompDirectiveNoFileComp
+	}
 }
 
 func version() string {

@@ -36,6 +36,19 @@ func TestMistakesGetOneLineWithTheCure(t *testing.T) {
 		{url, "locks release MaxLease", exitFailed, `nobody holds "MaxLease"`},
 		{url, "run -- job true", exitRunFailed, "then --, then the command"},
 		{strings.Replace(url, "//", "//app", 1), "demo", exitFailed, "the demo needs GET"},
+		{"", "cache stats", exitFailed, "set REDLATCH_URL"},
+		{dead, "cache invalidate user 1", exitFailed, "check that Redis runs"},
+		{url, "cache get user", exitUsage, "accepts 2 arg"},
+		{url, "cache get user 1 --raw --json", exitUsage, "--raw or --json"},
+		{url, "cache get user ", exitUsage, "is empty"},
+		{url, "cache stats ", exitUsage, "is empty"},
+		{url, "cache invalidate", exitUsage, "at least 1 arg"},
+		{url, "cache invalidate user", exitUsage, "give keys, --tag or --all"},
+		{url, "cache invalidate user 1 --all", exitUsage, "--all takes no keys"},
+		{url, "cache invalidate user --tag a --all", exitUsage, "--all takes no keys"},
+		{url, "cache invalidate user ", exitUsage, "is empty"},
+		{url, "cache invalidate user 1 --tag=", exitUsage, "is empty"},
+		{url, "cache stat", exitUsage, "unknown command"},
 		{url, "locks lst", exitUsage, "unknown command"},
 		{"", "locks list " + url, exitUsage, "--help"},
 		{"", "locks list -url=" + url, exitUsage, "--help"},
@@ -51,7 +64,7 @@ func TestMistakesGetOneLineWithTheCure(t *testing.T) {
 func TestHelpVersionAndCompletion(t *testing.T) {
 	t.Parallel()
 	help := execute(t, "redis://:hunter2@host", "--help")
-	help.want(t, 0, "demo", "run", "locks", "REDLATCH_URL")
+	help.want(t, 0, "demo", "run", "locks", "cache", "REDLATCH_URL")
 	for _, hidden := range []string{"hunter2", guardCommand, gateCommand, actorCommand} {
 		if strings.Contains(help.stdout, hidden) {
 			t.Errorf("the help shows %q", hidden)

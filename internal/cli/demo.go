@@ -31,11 +31,12 @@ const (
 func newDemo(server *serverFlags) *cobra.Command {
 	return &cobra.Command{
 		Use:   "demo",
-		Short: "Watch processes oversell without a lock, sell exactly with one, and survive a killed holder",
+		Short: "Watch a lock stop overselling and survive a killed holder, and a cache stop a stampede",
 		Long: `Watch processes oversell without a lock, sell exactly with one, and survive a killed holder.
+Then watch them stampede a database without the cache, and load once with it.
 
 The demo needs nothing installed. Given a server, it uses a prefix of its own there,
-and removes its keys. It fails if the lock ever does.`,
+and removes its keys. It fails if the lock or the cache ever does.`,
 		Args: cobra.NoArgs,
 		RunE: action(exitFailed, func(cmd *cobra.Command, _ []string) error { return runDemo(cmd.Context(), *server) }),
 	}
@@ -72,7 +73,7 @@ func runDemo(ctx context.Context, server serverFlags) (err error) {
 		return err
 	}
 	if err := d.client.Redis().Del(ctx, d.server.stockKey()).Err(); err != nil { // before there is anything to clean up
-		return fmt.Errorf("%w; beside what locks need, the demo needs GET, SET, INCR, DECR and DEL", err)
+		return fmt.Errorf("%w; beside what locks and caches need, the demo needs GET, SET, INCR, DECR and DEL", err)
 	}
 	defer func() { err = errors.Join(err, d.cleanUp(ctx)) }()
 	if err := d.client.DeclareFresh(ctx); err != nil {
@@ -102,16 +103,26 @@ func (d *demo) play(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	fmt.Printf("\n4. %d processes of %d goroutines miss one hot key at once, with no cache but GET, load and SET.\n", demoHerds, herdSize)
+	unshielded, err := d.stampede(ctx, roleBareHerd)
+	if err != nil {
+		return err
+	}
+	fmt.Println("\n5. The same, through the cache.")
+	shielded, err := d.stampede(ctx, roleCachedHerd)
+	if err != nil {
+		return err
+	}
 
-	r := demoReport{unprotected, protected, takeover}
+	r := demoReport{unprotected, protected, takeover, unshielded, shielded}
 	fmt.Println()
 	if err := render(os.Stdout, r, false); err != nil {
 		return err
 	}
 	if err := r.verdict(); err != nil {
-		return fmt.Errorf("the lock failed: %w", err)
+		return err
 	}
-	fmt.Println("\nThe lock held.")
+	fmt.Println("\nThe lock held. The cache let one load through.")
 	return nil
 }
 
@@ -125,9 +136,7 @@ func (d *demo) sell(ctx context.Context, role string) (sales []sale, err error) 
 	if err != nil {
 		return nil, err
 	}
-	for _, seller := range sellers {
-		seller.cue()
-	}
+	sellers.cue()
 	for _, seller := range sellers {
 		var theirs []sale
 		if err := seller.report(&theirs); err != nil {
@@ -178,7 +187,8 @@ func (d *demo) cleanUp(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), demoCleanUpLimit)
 	defer cancel()
 	pipe := d.client.Redis().Pipeline()
-	for _, key := range append(d.inspector.Keys(), d.server.stockKey(), d.server.insideKey()) {
+	own := []string{d.server.stockKey(), d.server.insideKey(), d.server.pageKey()}
+	for _, key := range slices.Concat(own, d.inspector.Keys(), newCacheKeys(d.inspector, demoCache).all(hotKey)) {
 		pipe.Del(ctx, key)
 	}
 	defer context.AfterFunc(ctx, func() { _ = d.client.Close() })() // go-redis ignores ctx on the socket

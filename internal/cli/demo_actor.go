@@ -6,11 +6,10 @@ import (
 	"encoding/json"
 	"io"
 	"os"
-	"time"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/spf13/cobra"
 
+	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/lock"
 )
 
@@ -18,13 +17,13 @@ const (
 	roleCareless = "careless" // sells with no lock
 	roleSeller   = "seller"   // sells under the lock
 	roleHolder   = "holder"   // takes the lock and keeps it
+
+	roleBareHerd   = "bare-herd"   // reads the hot key with GET and SET
+	roleCachedHerd = "cached-herd" // reads it through the cache
 )
 
-// paymentTime lies between reading the stock and writing it.
-const paymentTime = 20 * time.Millisecond
-
-func (f *serverFlags) stockKey() string  { return f.prefix + ":stock" }
-func (f *serverFlags) insideKey() string { return f.prefix + ":inside" }
+// part is what an actor does on its cue. It returns what the actor reports.
+type part func(ctx context.Context) (any, error)
 
 // actor is one process of the demo.
 func (f *serverFlags) actor(cmd *cobra.Command, args []string) error {
@@ -38,13 +37,13 @@ func (f *serverFlags) actor(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer client.Close()
-	locks, err := lock.New(client, lock.Config{Label: args[0]})
+	play, err := f.learn(client, args[0])
 	if err != nil {
 		return err
 	}
 
-	cues, reports, sales := bufio.NewReader(os.Stdin), json.NewEncoder(os.Stdout), []sale{}
-	if err := reports.Encode(sales); err != nil {
+	cues, reports := bufio.NewReader(os.Stdin), json.NewEncoder(os.Stdout)
+	if err := reports.Encode(struct{}{}); err != nil {
 		return err
 	}
 	if _, err := cues.ReadByte(); err != nil {
@@ -55,65 +54,31 @@ func (f *serverFlags) actor(cmd *cobra.Command, args []string) error {
 		leave()
 	}()
 
-	if args[0] == roleHolder {
-		hold, err := locks.Lock(ctx, demoLock)
-		if err != nil {
-			return err
-		}
-		sales = append(sales, sale{Token: hold.Token()})
-	} else if sales, err = f.sellAll(ctx, client.Redis(), locks, args[0] == roleSeller); err != nil {
+	outcome, err := play(ctx)
+	if err != nil {
 		return err
 	}
-	if err := reports.Encode(sales); err != nil {
+	if err := reports.Encode(outcome); err != nil {
 		return err
 	}
 	<-ctx.Done()
 	return nil
 }
 
-func (f *serverFlags) sellAll(ctx context.Context, rdb redis.UniversalClient, locks *lock.Locker, locked bool) (sales []sale, err error) {
-	for {
-		var s sale
-		if locked {
-			s, err = f.sellLocked(ctx, rdb, locks)
-		} else {
-			s, err = f.sellOne(ctx, rdb)
+// learn prepares a role, so that the actors can start together.
+func (f *serverFlags) learn(client *redlatch.Client, role string) (part, error) {
+	if role == roleBareHerd || role == roleCachedHerd {
+		return f.herdPart(client, role == roleCachedHerd)
+	}
+	locks, err := lock.New(client, lock.Config{Label: role})
+	return func(ctx context.Context) (any, error) {
+		if role != roleHolder {
+			return f.sellAll(ctx, client.Redis(), locks, role == roleSeller)
 		}
-		if err != nil || s.Stock <= 0 {
-			return sales, err
+		hold, err := locks.Lock(ctx, demoLock)
+		if err != nil {
+			return nil, err
 		}
-		sales = append(sales, s)
-	}
-}
-
-func (f *serverFlags) sellLocked(ctx context.Context, rdb redis.UniversalClient, locks *lock.Locker) (sale, error) {
-	hold, err := locks.Lock(ctx, demoLock)
-	if err != nil {
-		return sale{}, err
-	}
-	s, err := f.sellOne(hold.Context(), rdb)
-	s.Token = hold.Token()
-	if lost := hold.Unlock(ctx); lost != nil {
-		return s, lost
-	}
-	return s, err
-}
-
-// sellOne is check-then-act, which is wrong unless something keeps others out. It sells nothing if the stock is gone.
-func (f *serverFlags) sellOne(ctx context.Context, rdb redis.UniversalClient) (s sale, err error) {
-	pipe := rdb.Pipeline()
-	inside, stock := pipe.Incr(ctx, f.insideKey()), pipe.Get(ctx, f.stockKey())
-	if _, err := pipe.Exec(ctx); err != nil {
-		return s, err
-	}
-	if s.Stock, err = stock.Int(); err != nil {
-		return s, err
-	}
-	if s.Crowded = inside.Val() > 1; s.Stock > 0 {
-		time.Sleep(paymentTime)
-		pipe.Set(ctx, f.stockKey(), s.Stock-1, 0)
-	}
-	pipe.Decr(ctx, f.insideKey())
-	_, err = pipe.Exec(ctx)
-	return s, err
+		return []sale{{Token: hold.Token()}}, nil
+	}, err
 }

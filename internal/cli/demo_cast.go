@@ -9,8 +9,8 @@ import (
 	"os/exec"
 )
 
-// actorProcess is the director's end of an actor. An actor reports an empty list when it is ready, waits for its cue,
-// reports its sales, and ends with its input.
+// actorProcess is the director's end of an actor. An actor reports once when it is ready, waits for its cue,
+// reports what it did, and ends with its input.
 type actorProcess struct {
 	cmd     *exec.Cmd
 	cues    io.Writer
@@ -29,7 +29,7 @@ func (d *demo) cast(ctx context.Context, roles ...string) (actors troupe, err er
 		actors = append(actors, actor)
 	}
 	for _, actor := range actors {
-		if err := actor.report(new([]sale)); err != nil {
+		if err := actor.report(new(struct{})); err != nil {
 			return actors, err
 		}
 	}
@@ -53,11 +53,17 @@ func (a *actorProcess) cue() { _, _ = fmt.Fprintln(a.cues) } // report notices a
 
 func (a *actorProcess) kill() { _ = a.cmd.Process.Kill() }
 
-func (a *actorProcess) report(sales *[]sale) error {
-	if err := a.reports.Decode(sales); err != nil {
+func (a *actorProcess) report(into any) error {
+	if err := a.reports.Decode(into); err != nil {
 		return fmt.Errorf("process %d ended early: %w", a.pid(), err)
 	}
 	return nil
+}
+
+func (t troupe) cue() {
+	for _, actor := range t {
+		actor.cue()
+	}
 }
 
 func (t troupe) dismiss() {

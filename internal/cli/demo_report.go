@@ -25,6 +25,7 @@ type takeover struct {
 type demoReport struct {
 	unprotected, protected []sale
 	takeover               takeover
+	unshielded, shielded   herd
 }
 
 func overlaps(sales []sale) (count int) {
@@ -46,11 +47,25 @@ func (r demoReport) text() []string {
 		row("with the lock", r.protected),
 		"",
 		fmt.Sprintf("The killed holder blocked the next for %.1f s of its %v lease.", r.takeover.wait.Seconds(), demoLease),
+		"",
+		"\tREADS\tDATABASE LOADS",
+		fmt.Sprintf("no cache\t%d\t%d", r.unshielded.Reads, r.unshielded.Loads),
+		fmt.Sprintf("with the cache\t%d\t%d", r.shielded.Reads, r.shielded.Loads),
 	}
 }
 
-// verdict returns the first promise that the lock broke, or nil.
+// verdict returns the first promise that was broken, or nil.
 func (r demoReport) verdict() error {
+	if err := r.lockVerdict(); err != nil {
+		return fmt.Errorf("the lock failed: %w", err)
+	}
+	if want := (herd{Reads: demoHerds * herdSize, Loads: 1}); r.shielded != want {
+		return fmt.Errorf("the cache failed: %d of %d reads got the value, with %d loads", r.shielded.Reads, want.Reads, r.shielded.Loads)
+	}
+	return nil
+}
+
+func (r demoReport) lockVerdict() error {
 	inOrder := slices.SortedFunc(slices.Values(r.protected), func(a, b sale) int { return cmp.Compare(b.Stock, a.Stock) })
 	switch {
 	case len(r.protected) != demoUnits:

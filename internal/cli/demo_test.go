@@ -11,8 +11,8 @@ import (
 
 func wantGoodDemo(t *testing.T, r result) {
 	t.Helper()
-	r.want(t, 0, "takes over", "The lock held.")
-	if !regexp.MustCompile(`with the lock +20 +20 +0 +0\n`).MatchString(r.stdout) || r.stderr != "" {
+	r.want(t, 0, "takes over", "The lock held.", "The cache let one load through.")
+	if !regexp.MustCompile(`(?s)with the lock +20 +20 +0 +0\n.*no cache +200 +[1-9]\d*\nwith the cache +200 +1\n`).MatchString(r.stdout) || r.stderr != "" {
 		t.Fatalf("got %+v", r)
 	}
 }
@@ -39,7 +39,7 @@ func TestDemoLeavesARealServerAsItWas(t *testing.T) {
 	}
 }
 
-func TestDemoFailsIfTheLockDoes(t *testing.T) {
+func TestDemoFailsIfTheLockOrTheCacheDoes(t *testing.T) {
 	t.Parallel()
 	for want, spoil := range map[string]func(*demoReport){
 		"":                   func(*demoReport) {},
@@ -47,8 +47,10 @@ func TestDemoFailsIfTheLockDoes(t *testing.T) {
 		"two sellers":        func(r *demoReport) { r.protected[3].Crowded = true },
 		"while the holder":   func(r *demoReport) { r.takeover.early = true },
 		"token did not rise": func(r *demoReport) { r.takeover.after[0].Token = 100 },
+		"with 2 loads":       func(r *demoReport) { r.shielded.Loads++ },
+		"199 of 200 reads":   func(r *demoReport) { r.shielded.Reads-- },
 	} {
-		r := demoReport{takeover: takeover{before: []sale{{Token: 100}}, after: []sale{{Token: 101}}}}
+		r := demoReport{takeover: takeover{before: []sale{{Token: 100}}, after: []sale{{Token: 101}}}, shielded: herd{Reads: 200, Loads: 1}}
 		for i := range demoUnits {
 			r.protected = append(r.protected, sale{Stock: i + 1, Token: int64(demoUnits - i)})
 		}

@@ -104,16 +104,22 @@ type site struct {
 func newSite(t *testing.T) *site {
 	t.Helper()
 	s := &site{Server: redistest.Start(t)}
+	s.client = openFresh(t, s.Server)
 	var err error
-	s.client, err = redlatch.Open(t.Context(), s.URL(), redlatch.Config{})
-	check(t, err)
-	t.Cleanup(func() { _ = s.client.Close() })
-	check(t, s.client.DeclareFresh(t.Context()))
 	s.locks, err = lock.New(s.client, lock.Config{Label: "a test"})
 	check(t, err)
 	s.inspector, err = lock.NewInspector(s.client)
 	check(t, err)
 	return s
+}
+
+func openFresh(t *testing.T, server *redistest.Server) *redlatch.Client {
+	t.Helper()
+	client, err := redlatch.Open(t.Context(), server.URL(), redlatch.Config{})
+	check(t, err)
+	t.Cleanup(func() { _ = client.Close() })
+	check(t, client.DeclareFresh(t.Context()))
+	return client
 }
 
 func (s *site) lock(t *testing.T, name string) *lock.Hold {

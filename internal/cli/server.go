@@ -28,7 +28,7 @@ func (f *serverFlags) register(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	// The variable is not the flag's default, which --help would print with its password.
 	flags.StringVar(&f.url, "url", "", "Redis, as in redis://localhost:6379 (default $"+urlVariable+")")
-	flags.StringVar(&f.prefix, "prefix", redlatch.DefaultPrefix, "prefix of the keys; clients share locks if they share it")
+	flags.StringVar(&f.prefix, "prefix", redlatch.DefaultPrefix, "prefix of the keys; clients share locks and caches if they share it")
 	flags.DurationVar(&f.maxLease, "max-lease", redlatch.DefaultMaxLease, "longest lease of any client of the prefix")
 }
 
@@ -46,4 +46,18 @@ func (f *serverFlags) open(ctx context.Context) (*redlatch.Client, error) {
 	defer cancel()
 	logger := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	return redlatch.Open(ctx, f.givenURL(), redlatch.Config{Prefix: f.prefix, MaxLease: f.maxLease, Logger: logger})
+}
+
+// inspect connects, and runs work on what newInspector makes of the client.
+func inspect[I any](ctx context.Context, f *serverFlags, newInspector func(*redlatch.Client) (I, error), work func(I) error) error {
+	client, err := f.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	inspector, err := newInspector(client)
+	if err != nil {
+		return err
+	}
+	return work(inspector)
 }
