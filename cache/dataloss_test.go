@@ -1,6 +1,7 @@
 package cache_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -133,4 +134,31 @@ func TestSentinelFailover(t *testing.T) {
 	db.set("k", "3")
 	redistest.Eventually(t, "an invalidation succeeds", func() bool { return a.Invalidate(expect.Patient(t), "k") == nil })
 	b.want(db, "k", "3")
+}
+
+func TestMemberWhoHeardFromAServerWithAFasterClockStillFollows(t *testing.T) {
+	t.Parallel()
+	a, b, _, server := pair(t, config{})
+	db, ahead := newDatabase("k", "1"), time.Now().Add(time.Hour).UnixMicro()
+	server.Do("PUBLISH", "test:cache:user", fmt.Sprintf("i%016d%016d%016dc", 1, ahead, 0))
+	redistest.Eventually(t, "the roster is past it", func() bool {
+		return server.Do("HGET", cache.RosterOf(a.Cache), "sequence") > fmt.Sprint(ahead)
+	})
+	a.wantInMemory(db, "k", "1")
+	b.update(db, "k", "2")
+	a.want(db, "k", "2")
+}
+
+func TestMemberThatIsForgottenDuringTheWaitIsStillWaitedFor(t *testing.T) {
+	t.Parallel()
+	member, writer, link, server := pair(t, impatient)
+	db := newDatabase("k", "1")
+	member.wantInMemory(db, "k", "1")
+	link.BlackHole()
+	db.set("k", "2")
+	invalidated := later(func() error { return writer.Invalidate(expect.Patient(t), "k") })
+	redistest.Eventually(t, "it is announced", func() bool { return server.Number("cmdstat_hgetall") > 0 })
+	server.Restart()
+	expect.Nil(t, expect.Event(t, invalidated))
+	member.want(db, "k", "2")
 }

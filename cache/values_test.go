@@ -235,3 +235,18 @@ func TestStatsReachTheInspectorAndLeaveWithTheProcess(t *testing.T) {
 	expect.Nil(t, a.client.Close())
 	expect.Equal(t, "reports", len(expect.Must(inspector.Reports(expect.Patient(t)))), 1)
 }
+
+func TestTaggedValueThatIsNotStoredIsNotHandedToLateCallers(t *testing.T) {
+	t.Parallel()
+	c := contractConfig(true)
+	c.MaxValueBytes = 1
+	a, b, _, _ := pair(t, c)
+	db := newDatabase("tagged", "1")
+	_, resume := a.startPaused("tagged", db.load)
+	db.set("tagged", "2")
+	expect.Nil(t, b.InvalidateTags(expect.Patient(t), "odd"))
+	late := a.getLater(expect.Patient(t), "tagged", db.load)
+	a.awaitJoiner("tagged")
+	resume()
+	wantResult(t, expect.Event(t, late), "2")
+}

@@ -6,7 +6,10 @@
 --#include sweep.lua
 local id, applied, mode = ARGV[4], ARGV[5], ARGV[6]
 
-if applied > sequence then advance() end  -- it has heard an announcement that Redis has lost
+if applied > sequence then  -- it has heard an announcement that Redis has lost, and would ignore those below it
+  epoch.clock = math.max(epoch.clock, applied + 0)
+  advance()
+end
 if mode == 'renew' then
   if call('HSET', roster, '{m}' .. id, format('%016d', now + lease) .. applied) == 1 then sweep(roster, 16) end
 elseif mode == 'leave' then
