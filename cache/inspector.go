@@ -10,9 +10,14 @@ import (
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/core"
+	"github.com/redlatch/redlatch/internal/script"
 )
 
-var reportsScript = loadScript("reports.lua")
+var (
+	reportsScript = loadScript("reports.lua")
+	// existsScript replies {1} if KEYS[1] exists. It only reads.
+	existsScript = script.New("return {call('EXISTS', KEYS[1])}")
+)
 
 // Inspector looks at the caches of a prefix, whatever the types of their values.
 type Inspector struct{ client *core.Client }
@@ -45,6 +50,41 @@ func (i *Inspector) Reports(ctx context.Context) ([]Report, error) {
 	return reports, err
 }
 
+// Keys returns the Redis keys that a cache may have made for its own state, and for the entries of the given keys. One of them,
+// that of the reports, is shared by all caches of the prefix.
+func (i *Inspector) Keys(name string, keys ...string) []string {
+	space := i.client.Settings().Keys
+	of := space.Cache(name)
+	all := append(of.Shards[:], of.Roster, space.CacheReports())
+	for _, key := range keys {
+		_, redisKey := of.Entry(key)
+		all = append(all, redisKey)
+	}
+	return all
+}
+
+// Exists reports whether any process has used a cache of that name.
+func (i *Inspector) Exists(ctx context.Context, name string) (bool, error) {
+	of := i.client.Settings().Keys.Cache(name)
+	return i.anyExists(ctx, append(of.Shards[:], of.Roster)...)
+}
+
+func (i *Inspector) anyExists(ctx context.Context, keys ...string) (bool, error) {
+	calls := make([]*script.Call, len(keys))
+	for n := range keys {
+		calls[n] = existsScript.Call(keys[n:n+1], 0)
+	}
+	if err := i.client.Run(ctx, calls...); err != nil {
+		return false, err
+	}
+	for _, call := range calls {
+		if reply, err := call.Ints(); err != nil || reply[0] == 1 {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
 // Entry is what Redis holds for a key.
 type Entry struct {
 	// RedisKey is where.
@@ -66,6 +106,9 @@ func (i *Inspector) Show(ctx context.Context, name, key string) (Entry, error) {
 	}
 	s := newShards(i.client, name)
 	p := s.placeOf(key)
+	if exists, err := i.anyExists(ctx, s.keys.Shards[p.shard]); !exists { // or a look would make the shard
+		return Entry{}, cmp.Or(err, ErrNotCached)
+	}
 	a := s.runAlone(ctx, claimScript, newOp(opPeek, p))
 	e := entry(a.verdict)
 	if a.err != nil || !e.belongsTo(a.at.generation) {

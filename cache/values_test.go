@@ -250,3 +250,20 @@ func TestTaggedValueThatIsNotStoredIsNotHandedToLateCallers(t *testing.T) {
 	resume()
 	wantResult(t, expect.Event(t, late), "2")
 }
+
+func TestInspectorKnowsACachesKeysAndMakesNone(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	client, _ := newClient(t, dial(server.Addr))
+	ctx, inspector := expect.Patient(t), expect.Must(cache.NewInspector(client))
+	expect.Is(t, errorOf(inspector.Show(ctx, "user", "k")), cache.ErrNotCached)
+	expect.Equal(t, "it exists", expect.Must(inspector.Exists(ctx, "user")), false)
+	expect.Equal(t, "keys", server.Do("DBSIZE"), "0")
+
+	p := newPeer(t, server.Addr, config{})
+	p.want(newDatabase("k", "1"), "k", "1")
+	expect.Nil(t, p.client.Close())
+	expect.Equal(t, "it exists", expect.Must(inspector.Exists(ctx, "user")), true)
+	server.Do(append([]string{"DEL"}, inspector.Keys("user", "k")...)...)
+	expect.Equal(t, "keys", server.Do("DBSIZE"), "0")
+}

@@ -1,4 +1,4 @@
-// Command redlatch runs commands under a distributed lock, shows and releases locks, and has a demo.
+// Command redlatch runs commands under a distributed lock, shows and releases locks, looks into caches, and has a demo.
 // Run "redlatch --help", or see docs/command.md.
 package main
 

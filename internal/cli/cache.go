@@ -11,7 +11,6 @@ import (
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/cache"
-	"github.com/redlatch/redlatch/lock"
 )
 
 func newCache(server *serverFlags) *cobra.Command {
@@ -42,18 +41,14 @@ func newCaches(client *redlatch.Client) (caches, error) {
 	return caches{inspector, client}, err
 }
 
-// mustHave refuses a name that nobody has used. To read or invalidate such a cache would succeed, and would make its hashes,
+// mustHave refuses a name that nobody has used. To invalidate such a cache would succeed, and would make its hashes,
 // which never expire.
 func (c caches) mustHave(ctx context.Context, name string) error {
 	reports, err := c.Reports(ctx)
 	if err != nil || slices.Contains(namesIn(reports), name) {
 		return err
 	}
-	tables, err := lock.NewInspector(c.client)
-	if err != nil {
-		return err
-	}
-	if exists, err := newCacheKeys(tables, name).exist(ctx, c.client.Redis()); exists || err != nil {
+	if exists, err := c.Exists(ctx, name); exists || err != nil {
 		return err
 	}
 	return fmt.Errorf("there is no cache named %q; %s", name, otherCaches(reports))

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/cache"
 	"github.com/redlatch/redlatch/embedded"
 	"github.com/redlatch/redlatch/lock"
 )
@@ -186,9 +187,13 @@ func (d *demo) killHolder(ctx context.Context) (t takeover, err error) {
 func (d *demo) cleanUp(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), demoCleanUpLimit)
 	defer cancel()
+	caches, err := cache.NewInspector(d.client)
+	if err != nil {
+		return err
+	}
 	pipe := d.client.Redis().Pipeline()
 	own := []string{d.server.stockKey(), d.server.insideKey(), d.server.pageKey()}
-	for _, key := range slices.Concat(own, d.inspector.Keys(), newCacheKeys(d.inspector, demoCache).all(hotKey)) {
+	for _, key := range slices.Concat(own, d.inspector.Keys(), caches.Keys(demoCache, hotKey)) {
 		pipe.Del(ctx, key)
 	}
 	defer context.AfterFunc(ctx, func() { _ = d.client.Close() })() // go-redis ignores ctx on the socket
