@@ -65,7 +65,13 @@ func TestOuterMiddlewareCanMarkAResponsePrivate(t *testing.T) {
 
 func TestAnOuterCookieIsNeverStoredWithAPublicResponse(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, config{}, numbered(public), early)
+	s := newSite(t, config{}, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/dropped" {
+			w.Header().Del("Set-Cookie")
+		}
+		numbered(public)(w, r)
+	}, early)
+	same(t, "dropped by the handler", s.get("/dropped", "X-Early: Set-Cookie: a=1"), s.get("/dropped"), false)
 	same(t, "stored", s.get("/", "X-Early: Set-Cookie: a=1"), s.get("/"), false)
 	got := s.get("/", "X-Early: Set-Cookie: a=2")
 	expect.Equal(t, "a hit", fmt.Sprint(got.cacheStatus(), got.Header["Set-Cookie"]), hit+"[a=2]")

@@ -134,7 +134,7 @@ func TestNobodySeesAnotherUsersResponse(t *testing.T) {
 	t.Parallel()
 	const seed = 1
 	personal := [][]string{
-		{}, {fresh}, {"Cache-Control: private, max-age=600"}, {public, "Cache-Control: no-store"}, {public, "Set-Cookie: a=b"},
+		{}, {fresh}, {"Cache-Control: private, s-maxage=600"}, {public, "Cache-Control: no-store"}, {public, "Set-Cookie: a=b"},
 		{public, "Vary: *"}, {public, "Vary: Cookie, Authorization"}, {public, "Vary: X-A", "Vary: authorization, cookie"},
 	}
 	shared := [][]string{{public}, {public, "Vary: X-A"}, {fresh}}

@@ -167,6 +167,7 @@ func TestTrailers(t *testing.T) {
 	for _, target := range []string{"/declared", "/declared", "/undeclared", "/undeclared"} {
 		expect.Equal(t, target, s.get(target).Trailer.Get("X-Sum"), "1")
 	}
+	expect.Equal(t, "runs", s.runs.Load(), 4)
 }
 
 func TestEarlyHints(t *testing.T) {
