@@ -60,5 +60,7 @@ func (b *breaker) recover() {
 		}
 		b.logger.Info("redlatch: Redis answers again, and a cache uses it")
 	}
-	b.reset()
+	if b.reset(); b.life.lingering.Err() != nil {
+		b.trip()
+	}
 }

@@ -1,11 +1,11 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime/debug"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,17 +20,36 @@ const recheck, recheckIfSubscribed = 50 * time.Millisecond, 250 * time.Milliseco
 // waits for those that other processes are loading. It holds no lease while it waits, so fills cannot deadlock.
 type fill[V any] struct {
 	*Cache[V]
-	ctx      detached
+	caller   context.Context // only for its values
 	from     source[V]
 	optional bool // it is a refresh, which is pointless without a lease
 	flights  []*flight[V]
 	woken    chan struct{}
 
+	// The load at hand.
+	loading   []*flight[V]
+	alarm     loadAlarm
 	loadBegan atomic.Int64 // an Instant; zero until the loader is called
-	tending   sync.WaitGroup
+
+	// Room for a fill of one key.
+	first flight[V]
+	room  [2]*flight[V]
+}
+
+// add returns a new flight of the fill.
+func (f *fill[V]) add() *flight[V] {
+	fl := &f.first
+	if f.flights == nil {
+		f.flights = f.room[:0:1]
+	} else {
+		fl = new(flight[V])
+	}
+	fl.fill, fl.landed, f.flights = f, make(chan struct{}), append(f.flights, fl)
+	return fl
 }
 
 func (f *fill[V]) run() {
+	defer f.life.running.Done()
 	returned := false
 	defer func() {
 		if !returned { // a function of the user's has panicked, or called Goexit
@@ -44,13 +63,13 @@ func (f *fill[V]) run() {
 }
 
 func (f *fill[V]) fly() {
-	pending, giveUp := f.guard(), lease.Now().Add(2*f.config.LoadTimeout)
-	for len(pending) > 0 {
+	var giveUp lease.Instant
+	for pending := f.guard(); len(pending) > 0; {
 		var ours []*flight[V]
 		if ours, pending = f.claim(pending); len(ours) > 0 {
 			f.load(ours)
 		} else if len(pending) > 0 {
-			if lease.Now() > giveUp {
+			if giveUp = cmp.Or(giveUp, lease.Now().Add(2*f.config.LoadTimeout)); lease.Now() > giveUp {
 				f.landAll(pending, fmt.Errorf("%w: other processes have held its lease for twice Config.LoadTimeout", ErrLoadFailed))
 				return
 			}
@@ -64,7 +83,7 @@ func (f *fill[V]) guard() []*flight[V] {
 	if f.config.Guard == nil || f.optional || f.remote.breakers[f.flights[0].shard].watch() == nil {
 		return f.flights
 	}
-	ctx, cancel := context.WithTimeout(f.ctx, f.config.RedisTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(f.caller), f.config.RedisTimeout)
 	defer cancel()
 	absent := &item[V]{absent: true, asOf: lease.Now()}
 	maybe, err := f.config.Guard.MayContainMany(ctx, keysOf(f.flights))
@@ -85,6 +104,7 @@ func (f *fill[V]) guard() []*flight[V] {
 
 // claim lands the flights that Redis can answer, and returns those to load and those to wait for.
 func (f *fill[V]) claim(flights []*flight[V]) (ours, busy []*flight[V]) {
+	ours = f.room[1:1]
 	for len(flights) > 0 {
 		for _, fl := range flights {
 			if fl.rejected == "" && fl.since == 0 {
@@ -95,7 +115,7 @@ func (f *fill[V]) claim(flights []*flight[V]) (ours, busy []*flight[V]) {
 		}
 		var again []*flight[V]
 		for _, fl := range flights {
-			switch a := fl.op.await(f.life.lingering); {
+			switch a := fl.op.await(context.Background()); {
 			case a.verdict == verdictLeased:
 				fl.lease, ours = a.at, append(ours, fl)
 			case a.err != nil || a.verdict == verdictFull:
@@ -135,7 +155,7 @@ func (f *fill[V]) awaitWakeUp() {
 	select {
 	case <-f.woken:
 	case <-time.After(wait):
-	case <-f.ctx.Done():
+	case <-f.life.open.Done():
 	}
 }
 

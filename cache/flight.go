@@ -30,11 +30,10 @@ type flight[V any] struct {
 	// The rest is the fill's.
 	over     bool
 	op       *op
-	rejected string  // when the load began of an entry that will not do
-	since    int64   // when it began to wait for another process
-	lease    *moment // at which it got one
-	value    V
-	found    bool
+	rejected string   // when the load began of an entry that will not do
+	since    int64    // when it began to wait for another process
+	lease    *moment  // at which it got one
+	row      *item[V] // what the loader has returned
 }
 
 // flights are those in the air, by Redis key.
@@ -54,11 +53,12 @@ func (fs *flights[V]) join(w *want[V], fillOf func() *fill[V]) {
 	defer shard.mu.Unlock()
 	f := shard.byKey[w.place.key]
 	if f == nil {
-		f = &flight[V]{key: w.key, place: w.place, fill: fillOf(), landed: make(chan struct{}), rejected: w.rejected}
+		f = fillOf().add()
+		f.key, f.place, f.rejected = w.key, w.place, w.rejected
 		if shard.byKey == nil {
 			shard.byKey = map[string]*flight[V]{}
 		}
-		shard.byKey[w.place.key], f.fill.flights = f, append(f.fill.flights, f)
+		shard.byKey[w.place.key] = f
 	} else if f.outdated == nil {
 		f.outdated = make(chan struct{})
 	}
@@ -105,7 +105,7 @@ func (fs *flights[V]) wake(redisKey string) {
 func (c *Cache[V]) board(ctx context.Context, from source[V], wants []want[V], optional bool) (own *fill[V]) {
 	fillOf := func() *fill[V] {
 		if own == nil {
-			own = &fill[V]{Cache: c, ctx: detached{c.life.open, ctx}, from: from, optional: optional, woken: make(chan struct{}, 1)}
+			own = &fill[V]{Cache: c, caller: ctx, from: from, optional: optional, woken: make(chan struct{}, 1)}
 		}
 		return own
 	}
@@ -114,7 +114,11 @@ func (c *Cache[V]) board(ctx context.Context, from source[V], wants []want[V], o
 			c.airborne.join(w, fillOf)
 		}
 	}
-	if own != nil && !c.life.start(own.run) {
+	switch {
+	case own == nil:
+	case c.life.enter():
+		go own.run()
+	default:
 		own.landAll(own.flights, redlatch.ErrClosed)
 	}
 	return own

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch/internal/core"
+	"github.com/redlatch/redlatch/internal/lease"
 )
 
 // closeGrace is how long Close waits for loaders to return, and for Redis to confirm what is on its way.
@@ -19,7 +20,10 @@ type lifetime struct {
 	close, stopGrace context.CancelFunc
 	reporter         reporter
 
-	mu      sync.RWMutex // orders start against the end of open
+	alarmsMu sync.Mutex
+	alarms   *lease.Schedule[*loadAlarm]
+
+	mu      sync.RWMutex // orders enter against the end of open
 	running sync.WaitGroup
 }
 
@@ -28,6 +32,8 @@ func lifetimeOf(client *core.Client) (*lifetime, error) {
 		l := &lifetime{reporter: reporter{client: client}}
 		l.open, l.close = context.WithCancel(context.Background())
 		l.lingering, l.stopGrace = context.WithCancel(context.Background())
+		l.alarms = lease.NewSchedule(&l.alarmsMu, func(a *loadAlarm, _ lease.Instant) { a.ring() })
+		client.Go(l.alarms.Run)
 		l.start(func() { l.reporter.run(l) })
 		return l
 	})
@@ -35,14 +41,22 @@ func lifetimeOf(client *core.Client) (*lifetime, error) {
 
 func (l *lifetime) closed() bool { return l.open.Err() != nil }
 
-// start runs work on a goroutine that Close waits for. It returns false if Close has begun.
-func (l *lifetime) start(work func()) bool {
+// enter counts a goroutine that Close is to wait for. It returns false if Close has begun.
+func (l *lifetime) enter() bool {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	if l.closed() {
 		return false
 	}
 	l.running.Add(1)
+	return true
+}
+
+// start runs work on such a goroutine.
+func (l *lifetime) start(work func()) bool {
+	if !l.enter() {
+		return false
+	}
 	go func() {
 		defer l.running.Done()
 		work()
@@ -55,6 +69,11 @@ func (l *lifetime) Drain() error {
 	l.mu.Lock()
 	l.close()
 	l.mu.Unlock()
+	l.alarmsMu.Lock()
+	for _, a := range l.alarms.Items() {
+		l.alarms.Hasten(a, lease.Now())
+	}
+	l.alarmsMu.Unlock()
 
 	ended := make(chan struct{})
 	go func() {
@@ -88,18 +107,4 @@ func signal(c chan<- struct{}) {
 	case c <- struct{}{}:
 	default:
 	}
-}
-
-// detached has the values of a caller's context, and the end of another.
-type detached struct {
-	context.Context
-	values context.Context
-}
-
-// Value asks the other context first, because that is how package context finds the parent to be cancelled with.
-func (d detached) Value(key any) any {
-	if value := d.Context.Value(key); value != nil {
-		return value
-	}
-	return d.values.Value(key)
 }

@@ -61,8 +61,9 @@ func (c *Cache[V]) Pin(ctx context.Context, key string, every time.Duration, loa
 	if err != nil {
 		return nil, err
 	}
-	ctx, unpin = context.WithCancel(detached{c.life.open, ctx})
+	ctx, unpin = context.WithCancel(context.WithoutCancel(ctx))
 	if !c.life.start(func() {
+		defer context.AfterFunc(c.life.open, unpin)()
 		for sleep(ctx, wait) {
 			var err error
 			if wait, err = c.renewPin(ctx, key, every, load); err != nil && ctx.Err() == nil {

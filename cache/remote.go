@@ -45,6 +45,12 @@ func newRemote(s *shards, timeout time.Duration, life *lifetime) *remote {
 			})
 		}
 	}
+	// So that a wait needs no context to end with the client.
+	context.AfterFunc(life.lingering, func() {
+		for _, b := range r.breakers {
+			b.trip()
+		}
+	})
 	return r
 }
 

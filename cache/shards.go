@@ -115,7 +115,7 @@ func (s *shards) newRequest(source *script.Script, groups []batch.Group[*op]) *r
 		return nil
 	}
 
-	r.call = source.CallOn(len(program), 5+r.shards+args)
+	r.call = source.BulkCall(len(program), 5+r.shards+args)
 	for i, o := range r.ops {
 		if r.startsShard(i) {
 			r.call.Ref(&s.keys.Shards[o.shard])

@@ -15,27 +15,35 @@ type Call struct {
 	script *Script
 	args   []any // the whole command, in the form that go-redis takes
 	cmd    sendOnce
+	texts  bool // the reply is read straight into strings
 
 	mgetArgs []any
 	mget     *redis.StringSliceCmd
 }
 
 // sendOnce is a command that go-redis does not resend when its reply is lost.
-type sendOnce struct{ *redis.Cmd }
+type sendOnce struct{ redis.Cmder }
 
 func (sendOnce) NoRetry() bool { return true }
 
 // Call starts a call on the given keys, with room for about that many arguments.
 func (s *Script) Call(keys []string, room int) *Call {
-	c := s.CallOn(len(keys), room)
+	c := s.start(len(keys), room)
 	for _, key := range keys {
 		c.Text(key)
 	}
 	return c
 }
 
-// CallOn starts a call whose first arguments, that many of them, are its keys.
-func (s *Script) CallOn(keys, room int) *Call {
+// BulkCall starts a call whose first arguments, that many of them, are its keys, and whose reply is for Texts. It spares an
+// allocation for each key and each text.
+func (s *Script) BulkCall(keys, room int) *Call {
+	c := s.start(keys, room)
+	c.texts = true
+	return c
+}
+
+func (s *Script) start(keys, room int) *Call {
 	return &Call{script: s, args: append(make([]any, 0, keysAt+keys+room), "evalsha", s.sha, keys)}
 }
 
@@ -72,13 +80,18 @@ func (c *Call) Int(n int64) *Call {
 
 // Ints returns a reply that is a list of integers. An error is an *Error.
 func (c *Call) Ints() ([]int64, error) {
-	reply, err := c.cmd.Int64Slice()
+	cmd, _ := c.cmd.Cmder.(*redis.Cmd)
+	reply, err := cmd.Int64Slice()
 	return reply, Explain(err)
 }
 
 // Texts returns a reply that is a list of strings. An error is an *Error.
 func (c *Call) Texts() ([]string, error) {
-	reply, err := c.cmd.StringSlice()
+	if cmd, ok := c.cmd.Cmder.(*redis.StringSliceCmd); ok {
+		return cmd.Val(), c.Err()
+	}
+	cmd, _ := c.cmd.Cmder.(*redis.Cmd)
+	reply, err := cmd.StringSlice()
 	return reply, Explain(err)
 }
 
@@ -114,7 +127,11 @@ func Run(ctx context.Context, rdb redis.UniversalClient, calls ...*Call) {
 
 func send(ctx context.Context, rdb redis.UniversalClient, calls []*Call) {
 	for _, c := range calls {
-		c.cmd.Cmd = redis.NewCmd(ctx, c.args...)
+		if c.texts {
+			c.cmd.Cmder = redis.NewStringSliceCmd(ctx, c.args...)
+		} else {
+			c.cmd.Cmder = redis.NewCmd(ctx, c.args...)
+		}
 	}
 	var err error
 	if len(calls) == 1 && calls[0].mgetArgs == nil {
@@ -132,8 +149,16 @@ func send(ctx context.Context, rdb redis.UniversalClient, calls []*Call) {
 	}
 	// A command that the pipeline never reached has neither a reply nor an error of its own.
 	for _, c := range calls {
-		if err != nil && c.cmd.Err() == nil && c.cmd.Val() == nil {
+		if err != nil && c.cmd.Err() == nil && !c.answered() {
 			c.cmd.SetErr(fmt.Errorf("no reply: %w", err))
 		}
 	}
+}
+
+func (c *Call) answered() bool {
+	if cmd, ok := c.cmd.Cmder.(*redis.Cmd); ok {
+		return cmd.Val() != nil
+	}
+	texts, _ := c.Texts()
+	return texts != nil
 }
