@@ -5,17 +5,19 @@
 -- The verdict is an entry, or: '' none (PEEK), 'l' leased, 'b' another holds the lease, 'f' the load waited for has failed,
 -- 'x' Redis is full.
 --#include shard.lua
+--#include lease.lua
 --#include tags.lua
 --#include sweep.lua
 local PEEK, RECLAIM = 2, 4
-local entries, ticket = call('MGET', unpack(keys)), leaseEnd .. callID
-local set = {0, 0, 0, 0}  -- one shard's fields and leases
+local entries, ticket = call('MGET', unpack(keys)), leaseEnd .. args[4]
+local set = {0, 0, 0, 0, 0, 0, 0, 0}  -- one shard's fields and leases
 
 return eachShard(function(first, count, leases)
   local sets = 0
   for i = 1, count do
-    local kind, entry, lease, verdict, record = byte(program, first + i), entries[first + i], leases[i + 2], 'l', nil
-    local terms = kind == RECLAIM and nextArgument()
+    local kind, entry, lease, verdict, record = program[first + i], entries[first + i], leases[i + 2], 'l', nil
+    local terms = kind == RECLAIM and args[taken + 1]
+    if terms then taken = taken + 1 end
 
     if entry and #entry >= 52 and sub(entry, 1, 17) == '1' .. generation and not (terms and sub(entry, 18, 33) == sub(terms, 1, 16))
       and tagsStand(entry) then

@@ -7,11 +7,18 @@
 -- TAGS    has the shard's hash as its key, and the argument <hash of a tag>…
 -- CLEAR   has the shard's hash as its key
 --#include shard.lua
+--#include lease.lua
+--#include generation.lua
 --#include tags.lua
 --#include sweep.lua
 local DELETE, REVOKE, SEIZE, TAGS = 10, 11, 12, 13
 
 call('HDEL', keys[1], '')  -- a full server lets a script write once it has deleted
+
+local function nextArgument()
+  taken = taken + 1
+  return args[taken]
+end
 
 local function revoke(key, lease)
   if not lease then return end
@@ -42,7 +49,7 @@ return eachShard(function(first, count, leases)
   clock = tick()  -- so that a client who has seen it can tell when this is lost
   call('HSET', shard, 'epoch', headerStart .. clock)
   for i = 1, count do
-    local kind, key, verdict = byte(program, first + i), keys[first + i], ''
+    local kind, key, verdict = program[first + i], keys[first + i], ''
     if kind == DELETE then
       call('UNLINK', key)
       revoke(key, leases[i + 2])
