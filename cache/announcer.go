@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/batch"
@@ -22,11 +23,12 @@ type announcer struct {
 	life    *lifetime
 	batcher *batch.Batcher[*announcement]
 
-	mu         sync.Mutex // guards the rest
-	subscribed bool
-	applied    map[string]int64 // by member
-	rounds     []*round         // oldest first
-	watching   bool             // watch is running
+	subscribed atomic.Bool
+
+	mu       sync.Mutex       // guards the rest
+	applied  map[string]int64 // by member
+	rounds   []*round         // oldest first
+	watching bool             // watch is running
 }
 
 // announcement is a change on its way to the roster.
@@ -75,7 +77,11 @@ func (a *announcer) encode(groups []batch.Group[*announcement]) (*script.Call, f
 	for _, item := range items {
 		changes.WriteString(item.text)
 	}
-	call := a.announce(changes.String())
+	learnsBy := byPolling
+	if a.subscribed.Load() {
+		learnsBy = bySubscription
+	}
+	call := a.announce(changes.String(), learnsBy)
 	return call, func() {
 		result, err := a.read(call)
 		r := &round{roll: result, since: lease.Now(), over: make(chan struct{})}
@@ -114,11 +120,7 @@ func (a *announcer) Message(payload string) {
 }
 
 // Subscribed says whether acknowledgements can be heard.
-func (a *announcer) Subscribed(live bool) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.subscribed = live
-}
+func (a *announcer) Subscribed(live bool) { a.subscribed.Store(live) }
 
 // review ends the rounds that wait for nobody, in order. A member's later leases need no waiting for, as it cannot use them
 // before it has applied the message.
@@ -160,7 +162,7 @@ func (a *announcer) untilPoll() (time.Duration, bool) {
 		return 0, false
 	}
 	first := firstPoll
-	if a.subscribed {
+	if a.subscribed.Load() {
 		first = firstPollIfSubscribed
 	}
 	return min(max(first, lease.Now().Sub(a.rounds[0].since)/2), lastPoll), true
@@ -169,7 +171,7 @@ func (a *announcer) untilPoll() (time.Duration, bool) {
 func (a *announcer) poll(ctx context.Context, sent lease.Instant) {
 	ctx, cancel := context.WithTimeout(ctx, longestLease/2)
 	defer cancel()
-	call := a.announce("")
+	call := a.announce("", byPolling)
 	if a.client.Run(ctx, call) != nil {
 		return
 	}

@@ -79,6 +79,7 @@ func (c *Cache[V]) connect(s *shards, hub *notify.Hub) {
 		c.local = newLocal[V](c.config.LocalBytes, c.config.Tags != nil)
 		c.member, c.invalidator.tier = newMember(r, c.local, c.life, c.config.MaxStaleness), c.local
 		c.life.start(c.member.run)
+		s.client.Go(c.member.acknowledge)
 		c.life.start(func() {
 			for sleep(c.life.open, sweepEvery) {
 				c.local.sweep()

@@ -228,7 +228,7 @@ func newerVersionWins(t *testing.T, a, b *peer) {
 	b.wantCached("versioned", fmt.Sprint(huge+39))
 }
 
-func anyKey(t *testing.T, a, b *peer) {
+func anyKey(_ *testing.T, a, b *peer) {
 	keys := []string{"a{b}c", "{}x", "}x", "{{x}}", "订单:7", "a:b", "a", " ", "\x00\xff\r\n", "epoch", "k3:abc", strings.Repeat("x", cache.MaxKeyLength)}
 	db := newDatabase()
 	for round := range 2 {

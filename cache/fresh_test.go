@@ -146,7 +146,7 @@ func TestBoundedStaleness(t *testing.T) {
 
 func TestLostRepliesDoNoHarm(t *testing.T) {
 	t.Parallel()
-	a, b, proxy, _ := pair(t, contractConfig(false))
+	a, b, proxy, server := pair(t, contractConfig(false))
 	db := newDatabase("k", "1", "warm-up", "1")
 	a.want(db, "warm-up", "1")
 	a.update(db, "warm-up", "1")
@@ -158,7 +158,9 @@ func TestLostRepliesDoNoHarm(t *testing.T) {
 		expect.Event(t, fault.Struck)
 	}
 
+	reads := server.Number("cmdstat_mget")
 	strike(field+".*\x01\x03\r\n", func() { a.want(db, "k", "1") })
+	expect.Equal(t, "one read and two claims, with no wait for its own lease", server.Number("cmdstat_mget")-reads, 3)
 	b.wantCached("k", "1")
 	expect.Equal(t, "loads", db.readsOf("k"), 1)
 	expect.Equal(t, "loads without a lease", a.Stats().Bypassed, 0)

@@ -3,6 +3,7 @@ package cache
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/lease"
@@ -47,14 +48,12 @@ func (c *Cache[V]) GetMany(ctx context.Context, keys []string, load BatchLoader[
 		return nil, redlatch.ErrClosed
 	}
 	now, from := lease.Now(), source[V]{many: load}
-	values, missed := make(map[string]V, len(keys)), map[string]bool{}
+	values := make(map[string]V, len(keys))
 	var missing, due []want[V]
-	for _, key := range keys {
+	for i, key := range keys {
 		it := c.local.get(key, now)
 		if it == nil {
-			if !missed[key] {
-				missed[key], missing = true, append(missing, want[V]{key: key})
-			}
+			missing = append(slices.Grow(missing, len(keys)-i), want[V]{key: key})
 			continue
 		}
 		c.counts.hits.RecordHits(1)

@@ -55,7 +55,7 @@ func (i *Inspector) Reports(ctx context.Context) ([]Report, error) {
 func (i *Inspector) Keys(name string, keys ...string) []string {
 	space := i.client.Settings().Keys
 	of := space.Cache(name)
-	all := append(of.Shards[:], of.Roster, space.CacheReports())
+	all := append([]string{of.Roster, space.CacheReports()}, of.Shards[:]...)
 	for _, key := range keys {
 		_, redisKey := of.Entry(key)
 		all = append(all, redisKey)

@@ -3,8 +3,6 @@ package cache
 import (
 	"cmp"
 	"context"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -36,6 +34,7 @@ type member struct {
 	staleness time.Duration
 
 	nudge  chan struct{} // asks for a beat
+	owing  chan struct{} // says that senders has grown
 	joined chan struct{} // closed once the first attempt to join is over, or is taking long
 	join   func()
 
@@ -55,7 +54,7 @@ type pendingTerm struct {
 
 func newMember(r *roster, t tier, life *lifetime, staleness time.Duration) *member {
 	m := &member{roster: r, tier: t, life: life, staleness: staleness, senders: map[string]bool{}}
-	m.nudge, m.joined = make(chan struct{}, 1), make(chan struct{})
+	m.nudge, m.owing, m.joined = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
 	m.join = sync.OnceFunc(func() { close(m.joined) })
 	return m
 }
@@ -67,13 +66,14 @@ func (m *member) setSubscribed(live bool) {
 	signal(m.nudge)
 }
 
-// hear applies an announcement: <previous sequence><sequence><sender><changes>.
+// hear applies an announcement: <previous sequence><sequence><sender><how it learns of acknowledgements><changes>.
 func (m *member) hear(message string) {
-	const changesAt = 2*timeDigits + idLength
+	const changesAt = 2*timeDigits + idLength + 1
 	if len(message) < changesAt {
 		return // the next beat finds the gap
 	}
-	previous, sequence, sender := parseTime(message[:timeDigits]), parseTime(message[timeDigits:2*timeDigits]), message[2*timeDigits:changesAt]
+	previous, sequence := parseTime(message[:timeDigits]), parseTime(message[timeDigits:2*timeDigits])
+	sender, learnsBy := message[2*timeDigits:changesAt-1], message[changesAt-1:changesAt]
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -85,9 +85,36 @@ func (m *member) hear(message string) {
 		m.tier.forget(parseChange(message[changesAt:]))
 	}
 	m.advance(sequence)
-	if sender != m.id && m.staleness == 0 {
-		m.senders[sender] = true
+	switch {
+	case sender == m.id || m.staleness != 0:
+	case learnsBy == byPolling:
 		signal(m.nudge)
+	default:
+		m.senders[sender] = true
+		signal(m.owing)
+	}
+}
+
+// acknowledge tells senders what has been applied, until ctx ends. If that is lost, they read it from the next beat.
+func (m *member) acknowledge(ctx context.Context) {
+	settings := m.client.Settings()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-m.owing:
+		}
+		pipe := settings.Redis.Pipeline()
+		m.mu.Lock()
+		message := formatTime(m.applied) + m.id
+		for sender := range m.senders {
+			pipe.Publish(ctx, settings.Keys.Inbox(sender), message)
+		}
+		clear(m.senders)
+		m.mu.Unlock()
+		if _, err := pipe.Exec(ctx); err != nil {
+			signal(m.nudge)
+		}
 	}
 }
 
@@ -169,17 +196,13 @@ func (m *member) leave() {
 	}
 }
 
-// beat acknowledges what has been applied, and returns the roster's sequence.
+// beat records what has been applied, and returns the roster's sequence.
 func (m *member) beat(mode string) (sequence int64, err error) {
 	m.mu.Lock()
-	applied, senders := m.applied, slices.Collect(maps.Keys(m.senders))
-	clear(m.senders)
+	applied := m.applied
 	m.mu.Unlock()
 
-	call := m.call(beatScript, 3+len(senders)).Ref(&m.id).Text(formatTime(applied)).Text(mode)
-	for _, sender := range senders {
-		call.Text(m.client.Settings().Keys.Inbox(sender))
-	}
+	call := m.call(beatScript, 3).Ref(&m.id).Text(formatTime(applied)).Text(mode)
 	ctx, cancel := context.WithTimeout(m.life.lingering, longestLease/2)
 	defer cancel()
 	if err := m.client.Run(ctx, call); err != nil {

@@ -104,6 +104,10 @@ func (o *op) finish(a answer) bool {
 
 // await returns the answer, or gives up when ctx ends or the breaker trips. The op must not be touched afterwards.
 func (o *op) await(ctx context.Context) answer {
+	if o.over.Load() { // as most of a batch are, once the first is
+		<-o.done
+		return o.recycle()
+	}
 	var err error
 	select {
 	case <-o.done:

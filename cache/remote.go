@@ -5,15 +5,17 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/redlatch/redlatch/internal/batch"
 	"github.com/redlatch/redlatch/internal/keyspace"
 	"github.com/redlatch/redlatch/internal/script"
 )
 
-// bytesPerWeight makes a full batch about a megabyte.
-const bytesPerWeight = 4096
+const (
+	// bytesPerWeight makes a full batch about a megabyte.
+	bytesPerWeight = 4096
+	// The weights at which batches overlap. They measured best, on loopback and with a longer round trip.
+	eagerReads, eagerFills = 100, 48
+)
 
 // remote is the tier in Redis. Each script has a batcher of its own, so that no invalidation waits behind reads.
 type remote struct {
@@ -35,11 +37,11 @@ func newRemote(s *shards, timeout time.Duration, life *lifetime) *remote {
 			return r.encode(source, groups)
 		})
 	}
-	r.reads, r.claims, r.settles, r.erases = batcherOf(readScript), batcherOf(claimScript), batcherOf(settleScript), batcherOf(eraseScript)
+	r.reads, r.erases = batcherOf(readScript).Eager(eagerReads), batcherOf(eraseScript)
+	r.claims, r.settles = batcherOf(claimScript).Eager(eagerFills), batcherOf(settleScript).Eager(eagerFills)
 
-	_, oneServer := s.client.Settings().Redis.(*redis.Client)
 	for shard := range r.breakers {
-		if r.breakers[shard] = r.breakers[0]; shard == 0 || !oneServer {
+		if r.breakers[shard] = r.breakers[0]; shard == 0 || !s.client.Settings().OneServer() {
 			r.breakers[shard] = newBreaker(life, s.client.Settings().Logger.With("key", s.keys.Shards[shard]), func(ctx context.Context) error {
 				return r.probe(ctx, shard)
 			})

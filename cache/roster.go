@@ -38,9 +38,12 @@ func (r *roster) call(source *script.Script, room int) *script.Call {
 	return source.Call([]string{r.keys.Roster}, 3+room).Ref(&r.leaseText).Int(r.witness.Seen()).Ref(&r.keys.Locks)
 }
 
+// How a sender learns that a member has applied its announcement.
+const bySubscription, byPolling = "s", "p"
+
 // announce returns a call that announces changes, or with none only lists the members.
-func (r *roster) announce(changes string) *script.Call {
-	return r.call(announceScript, 3).Ref(&r.keys.Channel).Ref(&r.id).Text(changes)
+func (r *roster) announce(changes, learnsBy string) *script.Call {
+	return r.call(announceScript, 3).Ref(&r.keys.Channel).Text(r.id + learnsBy).Text(changes)
 }
 
 // read returns the reply to a call that has run.

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/bloom"
 	"github.com/redlatch/redlatch/cache"
@@ -62,7 +64,9 @@ func TestWaitForALoadSlotIsBoundedAndIsNoFailureElsewhere(t *testing.T) {
 
 func TestSilentRedisCostsOneTimeoutAndIsUsedAgainLater(t *testing.T) {
 	t.Parallel()
-	a, _, proxy, _ := pair(t, config{DisableLocal: true, RedisTimeout: time.Second})
+	proxy := redistest.NewProxy(t, startFresh(t).Addr)
+	a := peerOn(t, redis.NewClient(&redis.Options{Addr: proxy.Addr, ReadTimeout: time.Hour}), config{DisableLocal: true, RedisTimeout: time.Second})
+	a.want(newDatabase(), "warm-up", "")
 	keys := expect.Numbered("k", 200) // one time-out for each would outlast the test's patience
 	db, ctx := filled(keys, "1"), expect.Patient(t)
 	proxy.BlackHole()

@@ -1,7 +1,7 @@
--- Renews a member's lease, or ends it, and acknowledges announcements. Running it twice is harmless.
+-- Renews a member's lease, or ends it, and records what it has applied. Running it twice is harmless.
 --
 -- ARGV  after those of roster.lua: the member's id; the sequence that it has applied; 'renew', 'leave', or 'look' for a
---       process that nobody waits for; the inboxes of those who wait for its acknowledgement
+--       process that nobody waits for
 --#include roster.lua
 --#include sweep.lua
 local id, applied, mode = ARGV[4], ARGV[5], ARGV[6]
@@ -15,5 +15,4 @@ if mode == 'renew' then
 elseif mode == 'leave' then
   call('HDEL', roster, '{m}' .. id)
 end
-for i = 7, #ARGV do publish(ARGV[i], applied .. id) end
 return commit()

@@ -37,7 +37,3 @@ local function commit()
   if epoch.history then call('HSET', roster, 'epoch:history', epoch.history) end
   return {format('%016d', now), format('%016d', epoch.clock), format('%016d', epoch.opens), sequence}
 end
-
-local function publish(channel, message)
-  if allowed('PUBLISH', channel, '') then redis.pcall('PUBLISH', channel, message) end
-end

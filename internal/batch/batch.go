@@ -38,6 +38,8 @@ type Batcher[T any] struct {
 	client *core.Client
 	keys   keyspace.Keys
 	encode Encoder[T]
+	// eagerWeight, if set, is a weight of waiting items that is also worth a request beside those in flight.
+	eagerWeight int
 
 	oneSlot atomic.Bool
 	// Each Cluster node gets a lane, so that a hung node holds up only its own shards.
@@ -48,11 +50,17 @@ type Batcher[T any] struct {
 // New returns a batcher for state that lives in keys.
 func New[T any](client *core.Client, keys keyspace.Keys, encode Encoder[T]) *Batcher[T] {
 	b := &Batcher[T]{client: client, keys: keys, encode: encode}
-	_, oneServer := client.Settings().Redis.(*redis.Client)
-	b.oneSlot.Store(!oneServer)
+	b.oneSlot.Store(!client.Settings().OneServer())
 	for i := range b.lanes {
 		b.lanes[i].batcher = b
 	}
+	return b
+}
+
+// Eager makes items that weigh this much together go without waiting for the requests in flight. It is for work that keeps
+// the client as busy as the server, so that the two overlap. Call it before Add.
+func (b *Batcher[T]) Eager(weight int) *Batcher[T] {
+	b.eagerWeight = weight
 	return b
 }
 

@@ -103,6 +103,21 @@ func TestLargeBatchDoesNotWaitForThoseInFlight(t *testing.T) {
 	})
 }
 
+func TestEagerBatchGoesByWeight(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.Eager(10)
+		for item := range crowd {
+			r.Add(item, 0, Bulk, 9)
+			r.want(item)
+		}
+		r.Add(7, 0, Bulk, 9)
+		r.want()
+		r.Add(8, 0, Bulk, 1)
+		r.want(7, 8)
+	})
+}
+
 func TestHungRequestsLeaveRoomForUrgentWork(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)

@@ -35,6 +35,7 @@ type lane[T any] struct {
 
 	mu           sync.Mutex // guards the rest, and the workers' busySince and size
 	urgent, bulk fifo[entry[T]]
+	weight       int // of both queues
 	workers      []*worker[T]
 	waking       bool        // a worker is on its way to the queues
 	stallTimer   *time.Timer // looks again while every request is in flight
@@ -52,6 +53,7 @@ type worker[T any] struct {
 func (l *lane[T]) add(e entry[T], priority Priority) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.weight += int(e.weight)
 	if priority == Urgent {
 		l.urgent.push(e)
 	} else {
@@ -74,7 +76,8 @@ func (l *lane[T]) mayStart(lookForStalls bool) bool {
 		}
 	}
 	if inFlight >= crowd {
-		return l.queued() >= worthSending && busy < bulkSlots
+		eager := l.batcher.eagerWeight
+		return (l.queued() >= worthSending || eager > 0 && l.weight >= eager) && busy < bulkSlots
 	}
 	return l.urgent.len() > 0 && busy < allSlots || l.bulk.len() > 0 && busy < bulkSlots
 }
@@ -176,6 +179,7 @@ func (l *lane[T]) take(w *worker[T], woken bool) (taken bool) {
 				weight += e.weight
 			}
 		}
+		l.weight -= int(weight)
 		for shard, items := range w.items {
 			if len(items) > 0 {
 				w.groups = append(w.groups, Group[T]{shard, items})

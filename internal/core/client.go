@@ -31,6 +31,12 @@ type Settings struct {
 	Logger   *slog.Logger
 }
 
+// OneServer reports whether every key is reached through the same connection pool.
+func (s *Settings) OneServer() bool {
+	_, plain := s.Redis.(*redis.Client)
+	return plain
+}
+
 // Client has no exported field, because redlatch.Client is defined as this struct.
 type Client struct {
 	settings Settings
