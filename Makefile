@@ -4,6 +4,9 @@ LINT := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 # The race detector needs cgo, which Go turns off if it finds no C compiler.
 RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race,$(info No C compiler or no cgo: testing without the race detector.))
 
+# The tests of SQL take in SQLite, which is slow to compile for each system.
+WITHOUT_SQL = $(filter-out %/outbox %/sqltest,$(shell go list ./...))
+
 .PHONY: test test-all bench lint
 
 # Runs every test, on the server named by REDIS_SERVER, or on one that it finds or installs. Those of SQL run on SQLite.
@@ -27,8 +30,8 @@ lint: $(LINT)
 	cd bench && $(LINT) run ./...
 	go vet ./...
 	go -C bench vet ./...
-	GOOS=darwin go vet ./...
-	GOOS=windows go vet ./...
+	GOOS=darwin go vet $(WITHOUT_SQL)
+	GOOS=windows go vet $(WITHOUT_SQL)
 	go mod tidy -diff
 	go -C bench mod tidy -diff
 
