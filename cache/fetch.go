@@ -100,6 +100,9 @@ func (c *Cache[V]) fetch(ctx context.Context, from source[V], wants []want[V], c
 
 // read looks the wants up in Redis, and returns the last error.
 func (c *Cache[V]) read(ctx context.Context, wants []want[V]) (err error) {
+	if len(wants) > firstReads && !c.remote.scale.known() {
+		err, wants = c.read(ctx, wants[:firstReads]), wants[firstReads:]
+	}
 	k := opRead
 	if c.config.Tags != nil {
 		k = opPeek // only the script can tell whether a tag stands

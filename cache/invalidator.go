@@ -15,7 +15,7 @@ const (
 	patience              = 5 * time.Second
 	firstRetry, lastRetry = 5 * time.Millisecond, 250 * time.Millisecond
 	// partSize is how many keys go in one step.
-	partSize = 500
+	partSize = 250
 )
 
 // unlinkScript deletes KEYS[1]. Running it twice can cost a load, but does no harm.

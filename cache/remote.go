@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// bytesPerWeight makes a full batch about a megabyte.
-	bytesPerWeight = 4096
 	// The weights at which batches overlap. They measured best, on loopback and with a longer round trip.
 	eagerReads, eagerFills = 100, 48
 )
@@ -23,8 +21,7 @@ type remote struct {
 	timeout time.Duration
 
 	reads, claims, settles, erases *batch.Batcher[*op]
-	// readWeight is that of the entries read last, the best guess for the next.
-	readWeight atomic.Int32
+	scale                          scale
 	// On one server all shards have the same breaker.
 	breakers      [keyspace.Shards]*breaker
 	refusalLogged atomic.Bool
@@ -70,23 +67,19 @@ func (r *remote) send(k kind, p place, args ...string) *op {
 }
 
 func (r *remote) enqueue(o *op) {
-	weight := 1
-	for _, arg := range o.args {
-		weight += len(arg) / bytesPerWeight
-	}
 	switch {
 	case o.kind == opRead:
-		r.reads.Add(o, o.shard, batch.Bulk, weight+int(r.readWeight.Load()))
+		r.reads.Add(o, o.shard, batch.Bulk, r.scale.guess())
 	case o.kind <= opReclaim:
-		r.claims.Add(o, o.shard, batch.Bulk, weight+int(r.readWeight.Load()))
+		r.claims.Add(o, o.shard, batch.Bulk, r.scale.guess())
 	case o.kind <= opStoreVersion:
-		r.settles.Add(o, o.shard, batch.Bulk, weight)
+		r.settles.Add(o, o.shard, batch.Bulk, weightOf(entry(o.args[1])))
 	case o.kind <= opFail:
-		r.settles.Add(o, o.shard, batch.Urgent, weight)
+		r.settles.Add(o, o.shard, batch.Urgent, 1)
 	case o.kind == opTags:
 		r.erases.Add(o, o.shard, batch.Urgent, 1+len(o.args[0])/tagDigits)
 	default:
-		r.erases.Add(o, o.shard, batch.Urgent, weight)
+		r.erases.Add(o, o.shard, batch.Urgent, 1)
 	}
 }
 
@@ -101,9 +94,11 @@ func (r *remote) encode(source *script.Script, groups []batch.Group[*op]) (*scri
 	overdue := time.AfterFunc(r.timeout, breaker.trip)
 	return req.call, func() {
 		overdue.Stop()
-		bytes := 0
+		entries, weight := 0, 0
 		err := r.deliver(req, func(o *op, a answer) {
-			bytes += len(a.verdict)
+			if len(a.verdict) >= tagsAt {
+				entries, weight = entries+1, weight+weightOf(entry(a.verdict))
+			}
 			if k, p := o.kind, o.place; !o.finish(a) && a.verdict == verdictLeased && k != opRead && k != opSeize {
 				r.send(opRelease, p, req.id)
 			}
@@ -111,7 +106,7 @@ func (r *remote) encode(source *script.Script, groups []batch.Group[*op]) (*scri
 		if err != nil {
 			r.fail(req, breaker, err)
 		} else if source == readScript || source == claimScript {
-			r.readWeight.Store(int32(bytes / len(req.ops) / bytesPerWeight))
+			r.scale.note(entries, weight)
 		}
 	}
 }

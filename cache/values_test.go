@@ -267,3 +267,15 @@ func TestInspectorKnowsACachesKeysAndMakesNone(t *testing.T) {
 	server.Do(append([]string{"DEL"}, inspector.Keys("user", "k")...)...)
 	expect.Equal(t, "keys", server.Do("DBSIZE"), "0")
 }
+
+func TestLargeValuesAreReadAFewAtATime(t *testing.T) {
+	t.Parallel()
+	server, keys := startFresh(t), expect.Numbered("k", 40)
+	c, db := config{DisableLocal: true, DisableCompression: true}, filled(keys, strings.Repeat("x", 300_000))
+	expect.Must(newPeer(t, server.Addr, c).GetMany(expect.Patient(t), keys, db.loadMany))
+	reads := server.Number("cmdstat_mget")
+	expect.Must(newPeer(t, server.Addr, c).GetMany(expect.Patient(t), keys, db.loadMany))
+	if reads = server.Number("cmdstat_mget") - reads; reads < 9 || db.batchCount() != 1 {
+		t.Fatalf("12 MB came in %d replies, after %d loads", reads, db.batchCount())
+	}
+}

@@ -59,8 +59,9 @@ return eachShard(function(first, count, leases)
     elseif kind == SEIZE then
       verdict = seize(key, nextArgument())
     elseif kind == TAGS then
-      local tags, record = nextArgument(), format('%016d', clock + TAG_MEMORY) .. clock
-      for at = 1, #tags, 16 do call('HSET', shard, '{t}' .. sub(tags, at, at + 15), record) end
+      local tags, record, set = nextArgument(), format('%016d', clock + TAG_MEMORY) .. clock, {}
+      for at = 1, #tags, 16 do set[#set + 1], set[#set + 2] = '{t}' .. sub(tags, at, at + 15), record end
+      call('HSET', shard, unpack(set))
       sweep(shard, #tags / 8)
     else
       startGeneration(call('HGET', shard, 'epoch:history') or '')
