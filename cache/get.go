@@ -82,6 +82,7 @@ func (c *Cache[V]) GetMany(ctx context.Context, keys []string, load BatchLoader[
 // [ErrNotCached]. If Redis is needed and does not answer, it returns [redlatch.ErrUnavailable].
 func (c *Cache[V]) Peek(ctx context.Context, key string) (V, error) {
 	if it := c.local.get(key, lease.Now()); it != nil {
+		c.counts.hits.RecordHits(1)
 		return c.open(it)
 	}
 	wants := [1]want[V]{{key: key}}
@@ -95,5 +96,6 @@ func (c *Cache[V]) Peek(ctx context.Context, key string) (V, error) {
 	case wants[0].item == nil:
 		return *new(V), ErrNotCached
 	}
+	c.counts.redisHits.Add(1)
 	return c.valueOf(&wants[0])
 }

@@ -10,7 +10,7 @@ import (
 
 // Stats is what one process has counted for a cache since New.
 type Stats struct {
-	// Each key that Get or GetMany answers counts as one of these: from memory, from Redis or the Guard, by a load in this
+	// Each key that Get, GetMany or Peek answers counts as one of these: from memory, from Redis or the Guard, by a load in this
 	// process, or with an expired value under Config.StaleFor.
 	LocalHits int64 `json:"local_hits"`
 	RedisHits int64 `json:"redis_hits"`

@@ -225,8 +225,9 @@ func TestStatsReachTheInspectorAndLeaveWithTheProcess(t *testing.T) {
 	a.want(db, "k", "1")
 	b.want(db, "l", "1")
 	a.want(db, "l", "1")
+	a.wantCached("k", "1")
 	stats := a.Stats()
-	expect.Equal(t, "counts", [3]int64{stats.Misses, stats.Loads, stats.RedisHits}, [3]int64{1, 1, 1})
+	expect.Equal(t, "counts", [3]int64{stats.Misses, stats.Loads, stats.RedisHits + stats.LocalHits}, [3]int64{1, 1, 2})
 
 	redistest.Eventually(t, "both have reported", func() bool {
 		reports := expect.Must(inspector.Reports(expect.Patient(t)))
