@@ -37,6 +37,7 @@ type announcement struct {
 	round *round
 	err   error
 	sent  chan struct{} // closed when round or err is set
+	ctx   context.Context
 }
 
 // round is the wait for the members that were listed when a message went out.
@@ -58,7 +59,7 @@ func newAnnouncer(r *roster, life *lifetime) *announcer {
 
 // tell returns once the message is out, with a channel that is closed when no member can serve what it voids.
 func (a *announcer) tell(ctx context.Context, c change) (<-chan struct{}, error) {
-	item := &announcement{text: c.text(), sent: make(chan struct{})}
+	item := &announcement{text: c.text(), sent: make(chan struct{}), ctx: ctx}
 	a.batcher.Add(item, 0, batch.Urgent, 1+len(item.text)/bytesPerWeight)
 	select {
 	case <-item.sent:
@@ -72,7 +73,10 @@ func (a *announcer) tell(ctx context.Context, c change) (<-chan struct{}, error)
 }
 
 func (a *announcer) encode(groups []batch.Group[*announcement]) (*script.Call, func()) {
-	items := slices.Clone(groups[0].Items)
+	items := slices.DeleteFunc(slices.Clone(groups[0].Items), func(item *announcement) bool { return item.ctx.Err() != nil })
+	if len(items) == 0 {
+		return nil, nil
+	}
 	var changes strings.Builder
 	for _, item := range items {
 		changes.WriteString(item.text)

@@ -8,9 +8,14 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/lease"
 )
 
-const probeEvery = 200 * time.Millisecond
+const (
+	probeEvery = 200 * time.Millisecond
+	// Blips are logged once in blipPeriod, if there are more than one in it.
+	blipPeriod = time.Minute
+)
 
 var errBypassed = fmt.Errorf("%w: it has not answered in time", redlatch.ErrUnavailable)
 
@@ -22,6 +27,10 @@ type breaker struct {
 	probe  func(ctx context.Context) error
 
 	tripped atomic.Pointer[chan struct{}] // nil while the breaker is open
+
+	// Only recover uses these.
+	blipsSince lease.Instant
+	blips      int
 }
 
 func newBreaker(life *lifetime, logger *slog.Logger, probe func(ctx context.Context) error) *breaker {
@@ -47,7 +56,8 @@ func (b *breaker) trip() {
 	}
 }
 
-// recover probes until the server answers. A blip that the first probe finds over is not worth a line in the log.
+// recover probes until the server answers. A blip, which the first probe finds over, is not worth a line in the log
+// unless it comes again.
 func (b *breaker) recover() {
 	ctx := b.life.open
 	if err := b.probe(ctx); err != nil && ctx.Err() == nil {
@@ -59,8 +69,20 @@ func (b *breaker) recover() {
 			err = b.probe(ctx)
 		}
 		b.logger.Info("redlatch: Redis answers again, and a cache uses it")
+	} else if err == nil {
+		b.noteBlip()
 	}
 	if b.reset(); b.life.lingering.Err() != nil {
 		b.trip()
+	}
+}
+
+func (b *breaker) noteBlip() {
+	if now := lease.Now(); b.blips == 0 || now.Sub(b.blipsSince) > blipPeriod {
+		b.blipsSince, b.blips = now, 0
+	}
+	if b.blips++; b.blips == 2 {
+		b.logger.Warn("redlatch: requests of a cache keep failing or timing out, and its reads then go to the loader; " +
+			"if values are large or Redis is far, raise Config.RedisTimeout")
 	}
 }

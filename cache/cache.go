@@ -35,7 +35,7 @@ type Cache[V any] struct {
 
 	airborne flights[V]
 	slots    chan struct{} // one for each running load
-	wanted   wanted
+	dueReads *dueReads     // only without the tier in memory
 	// missRun counts the reads in a row that Redis had nothing for.
 	missRun atomic.Int32
 	counts  counts
@@ -75,7 +75,9 @@ func (c *Cache[V]) connect(s *shards, hub *notify.Hub) {
 	r := &roster{shards: s}
 	c.remote, c.slots, c.counts.hits = newRemote(s, c.config.RedisTimeout, c.life), make(chan struct{}, c.config.MaxLoads), stats.NewCounter()
 	c.invalidator = &invalidator{remote: c.remote, announcer: newAnnouncer(r, c.life), life: c.life}
-	if !c.config.DisableLocal {
+	if c.config.DisableLocal {
+		c.dueReads = new(dueReads)
+	} else {
 		c.local = newLocal[V](c.config.LocalBytes, c.config.Tags != nil)
 		c.member, c.invalidator.tier = newMember(r, c.local, c.life, c.config.MaxStaleness), c.local
 		c.life.start(c.member.run)

@@ -24,7 +24,7 @@ type Config[V any] struct {
 	// DisableRefresh stops a key that is in use from being loaded again in the last fifth of its life.
 	DisableRefresh bool
 
-	// Tags names the groups that a value belongs to, for InvalidateTags.
+	// Tags names the groups that a value belongs to, for InvalidateTags. Empty names are passed over.
 	Tags func(key string, value V) []string
 	// Version returns a value's version or timestamp, for SetIfNewer.
 	Version func(value V) int64

@@ -29,7 +29,7 @@ func contractConfig(tags bool) config {
 			if !strings.HasPrefix(key, "tagged") {
 				return nil
 			}
-			return []string{[]string{"even", "odd"}[number(value)%2], "all"}
+			return []string{[]string{"even", "odd"}[number(value)%2], "", "all"}
 		}
 	}
 	return c

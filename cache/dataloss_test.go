@@ -140,7 +140,7 @@ func TestMemberWhoHeardFromAServerWithAFasterClockStillFollows(t *testing.T) {
 	t.Parallel()
 	a, b, _, server := pair(t, config{})
 	db, ahead := newDatabase("k", "1"), time.Now().Add(time.Hour).UnixMicro()
-	server.Do("PUBLISH", "test:cache:user", fmt.Sprintf("i%016d%016d%016dpc", 1, ahead, 0))
+	server.Do("PUBLISH", "test:cache:user", fmt.Sprintf("i%s%016d%016d%016dpc", server.Do("HGET", cache.RosterOf(a.Cache), "born"), 1, ahead, 0))
 	redistest.Eventually(t, "the roster is past it", func() bool {
 		return server.Do("HGET", cache.RosterOf(a.Cache), "sequence") > fmt.Sprint(ahead)
 	})

@@ -93,7 +93,8 @@ func TestKeysInUseAreRefreshedAheadByOneProcess(t *testing.T) {
 			t.Parallel()
 			c.TTL, c.Jitter = 10*time.Second, -1
 			a, b, _, _ := pair(t, c)
-			keys := []string{"hot", "hot too", "read once", "set"}
+			crowd := expect.Numbered("crowd", 1500)
+			keys := append([]string{"hot", "hot too", "read once", "set"}, crowd...)
 			db := filled(keys, "1")
 			expect.Must(a.GetMany(expect.Patient(t), keys, db.loadMany))
 			expect.Nil(t, a.Set(expect.Patient(t), "set", "1", cache.Expiry{}))
@@ -107,6 +108,9 @@ func TestKeysInUseAreRefreshedAheadByOneProcess(t *testing.T) {
 			}
 			a.want(db, "read once", "1")
 			paused.resume()
+			for range 2 {
+				expect.Must(a.GetMany(expect.Patient(t), crowd, db.loadMany))
+			}
 			refreshes := 1
 			if c.DisableRefresh {
 				refreshes = 0
@@ -121,6 +125,13 @@ func TestKeysInUseAreRefreshedAheadByOneProcess(t *testing.T) {
 				}
 				expect.Equal(t, "loads of "+key, db.readsOf(key), 1+refreshes)
 			}
+			redistest.Eventually(t, "most of the crowd is refreshed", func() bool {
+				loads := 0
+				for _, key := range crowd {
+					loads += db.readsOf(key) - 1
+				}
+				return loads >= refreshes*len(crowd)*9/10
+			})
 			expect.Equal(t, "loads of the others", db.readsOf("read once")+db.readsOf("set"), 2)
 		})
 	}

@@ -16,8 +16,8 @@ import (
 // A fill that waits for another process asks again this often, in case no wake-up comes.
 const recheck, recheckIfSubscribed = 50 * time.Millisecond, 250 * time.Millisecond
 
-// fill is the goroutine behind the flights that one call has started. It claims their keys, loads those that it is given, and
-// waits for those that other processes are loading. It holds no lease while it waits, so fills cannot deadlock.
+// fill is the goroutine behind the flights that one call has started. It claims their keys, and loads those that it is given.
+// Those that other processes are loading are waited for by a fill that holds no lease, so fills cannot deadlock.
 type fill[V any] struct {
 	*Cache[V]
 	caller   context.Context // only for its values
@@ -26,8 +26,6 @@ type fill[V any] struct {
 	flights  []*flight[V]
 	woken    chan struct{}
 
-	// The load at hand.
-	loading   []*flight[V]
 	alarm     loadAlarm
 	loadBegan atomic.Int64 // an Instant; zero until the loader is called
 
@@ -46,6 +44,14 @@ func (f *fill[V]) add() *flight[V] {
 	}
 	fl.fill, fl.landed, f.flights = f, make(chan struct{}), append(f.flights, fl)
 	return fl
+}
+
+func (f *fill[V]) start() {
+	if f.life.enter() {
+		go f.run()
+	} else {
+		f.landAll(f.flights, redlatch.ErrClosed)
+	}
 }
 
 func (f *fill[V]) run() {
@@ -67,8 +73,14 @@ func (f *fill[V]) fly() {
 	for pending := f.guard(); len(pending) > 0; {
 		var ours []*flight[V]
 		if ours, pending = f.claim(pending); len(ours) > 0 {
-			f.load(ours)
-		} else if len(pending) > 0 {
+			if len(pending) > 0 {
+				(&fill[V]{Cache: f.Cache, caller: f.caller, from: f.from, optional: f.optional, woken: f.woken, flights: pending}).start()
+			}
+			f.flights = ours
+			f.load()
+			return
+		}
+		if len(pending) > 0 {
 			if giveUp = cmp.Or(giveUp, lease.Now().Add(2*f.config.LoadTimeout)); lease.Now() > giveUp {
 				f.landAll(pending, fmt.Errorf("%w: other processes have held its lease for twice Config.LoadTimeout", ErrLoadFailed))
 				return
@@ -80,7 +92,7 @@ func (f *fill[V]) fly() {
 
 // guard lands the flights of keys that cannot exist, and returns the others.
 func (f *fill[V]) guard() []*flight[V] {
-	if f.config.Guard == nil || f.optional || f.remote.breakers[f.flights[0].shard].watch() == nil {
+	if f.config.Guard == nil || f.optional || f.flights[0].since != 0 || f.remote.breakers[f.flights[0].shard].watch() == nil {
 		return f.flights
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(f.caller), f.config.RedisTimeout)
@@ -118,7 +130,9 @@ func (f *fill[V]) claim(flights []*flight[V]) (ours, busy []*flight[V]) {
 			switch a := fl.op.await(context.Background()); {
 			case a.verdict == verdictLeased:
 				fl.lease, ours = a.at, append(ours, fl)
-			case a.err != nil || a.verdict == verdictFull:
+			case a.verdict == verdictWaived && !fl.waived: // once may be an accident; after that, waiting is in vain
+				fl.waived, fl.since, again = true, a.at.now, append(again, fl)
+			case a.err != nil || a.verdict == verdictFull || a.verdict == verdictWaived:
 				if f.counts.bypassed.Add(1); f.optional {
 					f.airborne.land(fl, nil, nil)
 				} else {

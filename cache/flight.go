@@ -5,7 +5,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/keyspace"
 	"github.com/redlatch/redlatch/internal/lease"
 )
@@ -32,6 +31,7 @@ type flight[V any] struct {
 	op       *op
 	rejected string   // when the load began of an entry that will not do
 	since    int64    // when it began to wait for another process
+	waived   bool     // a load that it waited for has stored nothing
 	lease    *moment  // at which it got one
 	row      *item[V] // what the loader has returned
 }
@@ -114,12 +114,8 @@ func (c *Cache[V]) board(ctx context.Context, from source[V], wants []want[V], o
 			c.airborne.join(w, fillOf)
 		}
 	}
-	switch {
-	case own == nil:
-	case c.life.enter():
-		go own.run()
-	default:
-		own.landAll(own.flights, redlatch.ErrClosed)
+	if own != nil {
+		own.start()
 	}
 	return own
 }

@@ -95,7 +95,7 @@ func TestInvalidateWaitsForASilentMemberOnlyUntilItsLeaseEnds(t *testing.T) {
 }
 
 func members(server *redistest.Server, p *peer) int {
-	return expect.Must(strconv.Atoi(server.Do("HLEN", cache.RosterOf(p.Cache)))) - 3
+	return expect.Must(strconv.Atoi(server.Do("HLEN", cache.RosterOf(p.Cache)))) - 4
 }
 
 func TestCloseLeavesTheMembershipAtOnce(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 // started the load, and ends after Config.LoadTimeout or when the client closes, not when that caller gives up.
 type Loader[V any] = func(ctx context.Context, key string) (V, error)
 
-// BatchLoader is a Loader for several keys. Keys that it leaves out do not exist.
+// BatchLoader is a Loader for several keys. Keys that it leaves out do not exist; it must not return ErrNotFound for them.
 type BatchLoader[V any] = func(ctx context.Context, keys []string) (map[string]V, error)
 
 var errNoLoader = errors.New("cache: the loader is nil; pass one, or use Peek")

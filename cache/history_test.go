@@ -172,6 +172,13 @@ func strikeFaults(server *redistest.Server, links []*redistest.Proxy, random *ra
 				link.Once(redistest.DropReply, "evalsha")
 			}
 		},
+		func(link *redistest.Proxy) { // single requests that arrive after their senders have moved on
+			held := []*redistest.Fault{link.Once(redistest.HoldRequest, "renew"), link.Once(redistest.HoldRequest, ":cache:user:"), link.Once(redistest.HoldRequest, "lr[01]")}
+			time.Sleep(1500 * time.Millisecond)
+			for _, fault := range held {
+				fault.Release()
+			}
+		},
 		lasting(outlastsALease, func(link *redistest.Proxy) { // a restart from a snapshot, which one member cannot see
 			server.Do("SAVE")
 			time.Sleep(300 * time.Millisecond)

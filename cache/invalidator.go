@@ -65,7 +65,11 @@ func (v *invalidator) detach(ctx context.Context, c change, work func() (over <-
 func (v *invalidator) apply(c change) (over <-chan struct{}, err error) {
 	for _, part := range c.split(partSize) {
 		if err := v.persist(func(ctx context.Context) error { return v.erase(ctx, part) }); err != nil {
+			// On a Cluster the members may be in reach all the same, and do better to ask the database.
 			v.forget(c)
+			ctx, cancel := context.WithTimeout(v.life.lingering, lastRetry)
+			_, _ = v.announcer.tell(ctx, part)
+			cancel()
 			return nil, err
 		}
 		if over, err = v.announce(part); err != nil {

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/lease"
@@ -12,7 +14,7 @@ import (
 
 const never = lease.Instant(math.MaxInt64)
 
-// item is a value, or the absence of one, as a process holds it. It does not change once others can see it.
+// item is a value, or the absence of one, as a process holds it. But for dueReads, it does not change once others can see it.
 type item[V any] struct {
 	value   V      // if callers may share it
 	payload string // otherwise, to decode a copy for each
@@ -25,6 +27,8 @@ type item[V any] struct {
 	began int64
 	tags  string
 	size  int
+
+	dueReads atomic.Int32 // since refreshAt, up to two or so
 }
 
 // open returns a caller's own copy of an item's value.
@@ -86,6 +90,9 @@ func (c *Cache[V]) encode(key string, value *V) (b *body, err error) {
 	}
 	if c.config.Tags != nil {
 		tags := c.config.Tags(key, *value)
+		if slices.Contains(tags, "") { // as from a field that is not set
+			tags = slices.DeleteFunc(slices.Clone(tags), func(tag string) bool { return tag == "" })
+		}
 		if err := checkAll("tag", tags, MaxTags); err != nil {
 			return b, err
 		}

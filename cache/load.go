@@ -32,15 +32,19 @@ func (s source[V]) load(ctx context.Context, flights []*flight[V]) (err error) {
 			fl.row = &item[V]{value: value, absent: !found}
 		}
 	}
-	if err != nil && errors.Is(err, ErrNotFound) {
-		return nil
+	switch {
+	case err == nil || !errors.Is(err, ErrNotFound):
+		return err
+	case len(flights) > 1:
+		return fmt.Errorf("%w: ErrNotFound from a BatchLoader does not say which keys are absent; leave those out of the map", ErrLoadFailed)
 	}
-	return err
+	return nil
 }
 
-// load calls the loader for flights, stores what it returns, and lands them.
-func (f *fill[V]) load(flights []*flight[V]) {
-	if err := f.callLoader(flights); err != nil {
+// load calls the loader for the fill's flights, stores what it returns, and lands them.
+func (f *fill[V]) load() {
+	flights := f.flights
+	if err := f.callLoader(); err != nil {
 		f.abandon(flights, err)
 		return
 	}
@@ -89,7 +93,7 @@ func (f *fill[V]) keep(fl *flight[V]) {
 			it.payload = e.payload()
 		}
 	} else if fl.lease != nil {
-		fl.op = f.remote.send(opRelease, fl.place, fl.lease.id)
+		fl.op = f.remote.send(opWaive, fl.place, fl.lease.id)
 	}
 	if !f.shared && it.payload == "" {
 		it.payload = string(b.plain)
@@ -100,11 +104,10 @@ func (f *fill[V]) keep(fl *flight[V]) {
 }
 
 // callLoader waits for a slot and calls the loader, and has the load tended if that takes long.
-func (f *fill[V]) callLoader(flights []*flight[V]) error {
+func (f *fill[V]) callLoader() error {
 	now := lease.Now()
 	ctx := newLoadContext(f.caller, now.Add(f.config.LoadTimeout))
-	f.loading, f.alarm.tender, f.alarm.ctx = flights, f, ctx
-	f.loadBegan.Store(0)
+	f.alarm.tender, f.alarm.ctx = f, ctx
 	f.life.setAlarm(&f.alarm, now.Add(min(f.remote.lease/3, f.config.LoadTimeout)))
 	defer f.life.endLoad(&f.alarm)
 
@@ -119,7 +122,7 @@ func (f *fill[V]) callLoader(flights []*flight[V]) error {
 	defer func() { <-f.slots }()
 	f.counts.loads.Add(1)
 	f.loadBegan.Store(int64(now))
-	err := f.from.load(ctx, flights)
+	err := f.from.load(ctx, f.flights)
 	if err != nil && ctx.Err() != nil {
 		return f.interruption()
 	}

@@ -228,3 +228,71 @@ func TestLeasesOfDeadProcessesAndOldTagsAreSwept(t *testing.T) {
 		return server.Do("HLEN", hash) == "3"
 	})
 }
+
+func TestLoaderMayGetAKeyThatItsOwnGetManyWaitsFor(t *testing.T) {
+	t.Parallel()
+	a, b, _, _ := pair(t, config{})
+	db := newDatabase("parent", "1", "child", "1")
+	_, resume := b.startPaused("parent", db.load)
+	got := expect.Must(a.GetMany(expect.Patient(t), []string{"child", "parent"}, func(ctx context.Context, keys []string) (map[string]string, error) {
+		resume()
+		if _, err := a.Get(ctx, "parent", db.load); err != nil {
+			return nil, err
+		}
+		return db.loadMany(ctx, keys)
+	}))
+	expect.Equal(t, "values", len(got), 2)
+	expect.Equal(t, "loads of the parent", db.readsOf("parent"), 1)
+}
+
+func TestNotFoundFromABatchLoaderHidesNoRow(t *testing.T) {
+	t.Parallel()
+	a, b, _, _ := pair(t, config{})
+	_, err := a.GetMany(expect.Patient(t), []string{"here", "gone"}, func(context.Context, []string) (map[string]string, error) {
+		return nil, cache.ErrNotFound
+	})
+	expect.Text(t, err, "leave those out of the map")
+	b.want(newDatabase("here", "1"), "here", "1")
+}
+
+func TestProcessesStopWaitingForAValueThatCannotBeStored(t *testing.T) {
+	t.Parallel()
+	server := startFresh(t)
+	const processes = 6
+	started, finish := make(chan struct{}, processes), make(chan struct{})
+	var gets []<-chan result
+	for range processes {
+		p := newPeer(t, server.Addr, config{MaxValueBytes: 1})
+		gets = append(gets, p.getLater(expect.Patient(t), "k", func(context.Context, string) (string, error) {
+			started <- struct{}{}
+			<-finish
+			return "large", nil
+		}))
+	}
+	for range 2 {
+		expect.Event(t, started)
+		scripts := server.Number("cmdstat_mget")
+		redistest.Eventually(t, "each has asked again", func() bool { return server.Number("cmdstat_mget") > scripts+4*processes })
+		finish <- struct{}{}
+	}
+	for range processes - 2 { // all at once
+		expect.Event(t, started)
+	}
+	close(finish)
+	for _, got := range gets {
+		wantResult(t, expect.Event(t, got), "large")
+	}
+}
+
+func TestVersionsAreSweptAsOthersAreAdded(t *testing.T) {
+	t.Parallel()
+	server := startFresh(t)
+	p, keys := newPeer(t, server.Addr, contractConfig(false)), expect.Numbered("k", 1600)
+	for _, key := range keys {
+		expect.Must(p.SetIfNewer(t.Context(), key, "1", cache.Expiry{After: time.Nanosecond}))
+	}
+	hash, _ := cache.LeaseOf(p.Cache, "k")
+	if fields := server.Admin.HLen(t.Context(), hash).Val(); fields > 50 {
+		t.Fatalf("a shard has %d fields for about 100 values that have expired", fields)
+	}
+}

@@ -37,9 +37,12 @@ type member struct {
 	owing  chan struct{} // says that senders has grown
 	joined chan struct{} // closed once the first attempt to join is over, or is taking long
 	join   func()
+	// leaseEnd is that of the last confirmed beat. Only run uses it.
+	leaseEnd int64
 
 	mu         sync.Mutex // guards the rest
 	subscribed bool
+	born       string // of the roster; empty before the first beat
 	applied    int64
 	pending    pendingTerm     // zero if there is none
 	senders    map[string]bool // who wait for an acknowledgement
@@ -66,18 +69,21 @@ func (m *member) setSubscribed(live bool) {
 	signal(m.nudge)
 }
 
-// hear applies an announcement: <previous sequence><sequence><sender><how it learns of acknowledgements><changes>.
+// hear applies an announcement: <born><previous sequence><sequence><sender><how it learns of acknowledgements><changes>.
 func (m *member) hear(message string) {
 	const changesAt = 2*timeDigits + idLength + 1
-	if len(message) < changesAt {
+	if len(message) < timeDigits+changesAt {
 		return // the next beat finds the gap
 	}
+	born, message := message[:timeDigits], message[timeDigits:]
 	previous, sequence := parseTime(message[:timeDigits]), parseTime(message[timeDigits:2*timeDigits])
 	sender, learnsBy := message[2*timeDigits:changesAt-1], message[changesAt-1:changesAt]
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch {
+	case born != m.born && m.born != "": // of another database, or of a new roster, in which the next beat finds a gap
+		return
 	case sequence <= m.applied:
 	case previous != m.applied:
 		m.tier.forget(change{all: true})
@@ -147,7 +153,7 @@ func (m *member) run() {
 		if wanted {
 			timer.Reset(m.renew(!enrolled))
 		} else if enrolled {
-			m.leave()
+			m.leave(closed)
 		}
 		if enrolled = wanted; closed {
 			return
@@ -162,14 +168,15 @@ func (m *member) renew(first bool) time.Duration {
 	if m.staleness != 0 {
 		mode = "look"
 	}
-	sequence, err := m.beat(mode)
+	result, err := m.beat(mode, "")
 	if err != nil {
 		return retryBeat
 	}
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	now := lease.Now()
+	sequence, now := result.sequence, lease.Now()
+	m.born, m.leaseEnd = result.born, result.leaseEnd
 	overdue := m.pending.sequence != 0 && now.Sub(m.pending.since) >= messageLag
 	if m.pending.sequence == 0 || overdue {
 		m.pending = pendingTerm{sequence, term, now}
@@ -185,31 +192,35 @@ func (m *member) renew(first bool) time.Duration {
 	return min(term.RenewAt().Sub(now), longestLease)
 }
 
-// leave is not tried again if it fails: the lease then runs out.
-func (m *member) leave() {
+// leave is not tried again if it fails: the lease then runs out. Unless it is for good it names that lease, because the
+// request may arrive after the member has come back.
+func (m *member) leave(forGood bool) {
 	m.mu.Lock()
 	m.pending = pendingTerm{}
 	m.tier.serveUntil(0)
 	m.mu.Unlock()
+	which := formatTime(m.leaseEnd)
+	if forGood {
+		which = ""
+	}
 	if m.staleness == 0 {
-		_, _ = m.beat("leave")
+		_, _ = m.beat("leave", which)
 	}
 }
 
-// beat records what has been applied, and returns the roster's sequence.
-func (m *member) beat(mode string) (sequence int64, err error) {
+// beat records what has been applied.
+func (m *member) beat(mode, which string) (roll, error) {
 	m.mu.Lock()
 	applied := m.applied
 	m.mu.Unlock()
 
-	call := m.call(beatScript, 3).Ref(&m.id).Text(formatTime(applied)).Text(mode)
+	call := m.call(beatScript, 4).Ref(&m.id).Text(formatTime(applied)).Text(mode).Text(which)
 	ctx, cancel := context.WithTimeout(m.life.lingering, longestLease/2)
 	defer cancel()
 	if err := m.client.Run(ctx, call); err != nil {
-		return 0, err
+		return roll{}, err
 	}
-	result, err := m.read(call)
-	return result.sequence, err
+	return m.read(call)
 }
 
 func (m *member) awaitJoin(ctx context.Context) {

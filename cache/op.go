@@ -24,6 +24,7 @@ const (
 	opRenew
 	opRelease
 	opFail
+	opWaive
 
 	opDelete // erase.lua
 	opRevoke
@@ -37,6 +38,7 @@ const (
 	verdictLeased = "l"
 	verdictBusy   = "b"
 	verdictFailed = "f"
+	verdictWaived = "u"
 	verdictFull   = "x"
 	verdictStood  = "y"
 )

@@ -13,13 +13,17 @@ import (
 	"github.com/redlatch/redlatch/internal/lease"
 )
 
-// wanted remembers, lossily, which entries have been read in the last part of their life.
-type wanted [1024]atomic.Uint64
+// dueReads remembers, lossily, which entries have been read in the last part of their life, for a cache that keeps no items.
+type dueReads [1 << 16]atomic.Uint32
 
-// again reports whether this is the second such read of an entry. One read does not show that a key is in use.
-func (w *wanted) again(key string, began int64) bool {
+// secondDueRead reports whether an item is read for the second time since it became due. One read does not show that a key is
+// in use.
+func (c *Cache[V]) secondDueRead(key string, it *item[V]) bool {
+	if c.dueReads == nil {
+		return it.dueReads.Load() < 2 && it.dueReads.Add(1) == 2
+	}
 	hash := xxh3.HashString(key)
-	slot, once := &w[hash%uint64(len(w))], (hash^uint64(began))<<1
+	slot, once := &c.dueReads[hash%uint64(len(c.dueReads))], uint32(hash>>32^uint64(it.began))<<1
 	if slot.Load()&^1 != once {
 		slot.Store(once)
 		return false
@@ -31,8 +35,8 @@ func (w *wanted) again(key string, began int64) bool {
 func (c *Cache[V]) refreshAhead(ctx context.Context, from source[V], due []want[V]) {
 	var wants []want[V]
 	for i := range due {
-		if key, began := due[i].key, due[i].item.began; c.wanted.again(key, began) {
-			wants = append(wants, want[V]{key: key, place: c.remote.placeOf(key), rejected: formatTime(began)})
+		if key, it := due[i].key, due[i].item; c.secondDueRead(key, it) {
+			wants = append(wants, want[V]{key: key, place: c.remote.placeOf(key), rejected: formatTime(it.began)})
 		}
 	}
 	if len(wants) > 0 && !from.missing() {
@@ -49,7 +53,7 @@ const (
 // processes pin a key, one of them loads it, and all see the new value. every must be below the TTL.
 //
 // ctx bounds the first load, whose error Pin returns. Later failures are logged, and tried again within a second. The key is
-// pinned until unpin is called or the client closes.
+// pinned until unpin is called or the client closes. Nothing is loaded while Redis is down, as there is nowhere to keep it.
 func (c *Cache[V]) Pin(ctx context.Context, key string, every time.Duration, load Loader[V]) (unpin func(), err error) {
 	if load == nil {
 		return nil, errNoLoader
@@ -86,7 +90,7 @@ func (c *Cache[V]) renewPin(ctx context.Context, key string, every time.Duration
 	w := &wants[0]
 	a := c.remote.send(opPeek, w.place).await(ctx)
 	if errors.Is(a.err, redlatch.ErrUnavailable) {
-		return retry, nil // there is nowhere to keep a value, and the breaker has said so
+		return retry, nil // the breaker logs it
 	} else if a.err != nil {
 		return retry, a.err
 	}
@@ -100,7 +104,7 @@ func (c *Cache[V]) renewPin(ctx context.Context, key string, every time.Duration
 	if err := c.obtain(ctx, source[V]{one: load}, wants, came); err != nil {
 		return retry, err
 	}
-	if w.flight.stored && w.rejected != "" {
+	if w.flight.stored {
 		c.life.start(func() { _, _ = c.invalidator.announce(change{keys: []string{key}}) }) // or members keep theirs until it expires
 	}
 	if w.item.expires == 0 { // it was not stored

@@ -74,7 +74,7 @@ func (r *remote) enqueue(o *op) {
 		r.claims.Add(o, o.shard, batch.Bulk, r.scale.guess())
 	case o.kind <= opStoreVersion:
 		r.settles.Add(o, o.shard, batch.Bulk, weightOf(entry(o.args[1])))
-	case o.kind <= opFail:
+	case o.kind <= opWaive:
 		r.settles.Add(o, o.shard, batch.Urgent, 1)
 	case o.kind == opTags:
 		r.erases.Add(o, o.shard, batch.Urgent, 1+len(o.args[0])/tagDigits)
@@ -152,12 +152,12 @@ func reclaimTerms(rejected string, since int64) string {
 
 // probe goes through each batcher that readers need, because one whose requests all hang serves nobody.
 func (r *remote) probe(ctx context.Context, shard int) error {
-	ctx, cancel := context.WithTimeout(ctx, r.timeout)
-	defer cancel()
 	header := r.header(shard)
 	for _, o := range []*op{newOp(opRead, header), newOp(opPeek, header), newOp(opRelease, header, r.id)} {
+		ctx, cancel := context.WithTimeout(ctx, r.timeout)
 		r.enqueue(o)
-		if err := o.await(ctx).err; err != nil {
+		err := o.await(ctx).err
+		if cancel(); err != nil {
 			return err
 		}
 	}

@@ -21,7 +21,9 @@ type roster struct {
 
 // roll is the roster as one call found it. Its instants are the latest that they can be.
 type roll struct {
+	born     string
 	sequence int64
+	leaseEnd int64 // of a lease that the call took, on the server's clock
 	// Until unknownUntil, members whom Redis has forgotten may be serving.
 	unknownUntil lease.Instant
 	members      []enrolled
@@ -57,11 +59,11 @@ func (r *roster) read(call *script.Call) (roll, error) {
 		return received.Add(time.Duration(max(parseTime(text)-now, 0)) * time.Microsecond)
 	}
 	r.witness.Saw(parseTime(reply[1]))
-	result := roll{sequence: parseTime(reply[3])}
+	result := roll{born: reply[4], sequence: parseTime(reply[3]), leaseEnd: now + r.lease.Microseconds()}
 	if parseTime(reply[2]) > now {
 		result.unknownUntil = instant(reply[2])
 	}
-	for fields := reply[4:]; len(fields) > 0; fields = fields[2:] {
+	for fields := reply[5:]; len(fields) > 0; fields = fields[2:] {
 		if id, record := fields[0], fields[1]; id != r.id && len(record) == 2*timeDigits {
 			result.members = append(result.members, enrolled{id, parseTime(record[timeDigits:]), instant(record[:timeDigits])})
 		}

@@ -94,7 +94,7 @@ func (s *shards) newRequest(source *script.Script, groups []batch.Group[*op]) *r
 	for _, g := range groups {
 		start := len(r.ops)
 		for _, o := range g.Items {
-			if o.kind > opReclaim || !o.over.Load() {
+			if !o.over.Load() || opStore <= o.kind && o.kind <= opWaive { // which free a lease
 				r.ops, args = append(r.ops, o), args+len(o.args)
 			}
 		}

@@ -198,3 +198,40 @@ func TestManyKeysLeaveNothingBehind(t *testing.T) {
 		expect.Equal(t, "fields of "+hash, expect.Must(strconv.Atoi(server.Do("HLEN", hash))), 3)
 	}
 }
+
+func TestBreakerClosesOnASlowLinkAndLogsRepeatedTrips(t *testing.T) {
+	t.Parallel()
+	a, _, proxy, _ := pair(t, config{DisableLocal: true, RedisTimeout: time.Second})
+	db := newDatabase("k", "1")
+	a.want(db, "k", "1")
+	proxy.Delay(400 * time.Millisecond) // three requests take longer than the time-out
+	for range 2 {
+		slow := proxy.Once(redistest.HoldReply, ":user:k\r")
+		a.want(db, "k", "1")
+		slow.Release()
+		redistest.Eventually(t, "the breaker has closed", func() bool { return errorOf(a.Peek(t.Context(), "k")) == nil })
+	}
+	expect.Equal(t, "it is logged", a.log.Count("WARN") > 0, true)
+}
+
+func TestInvalidationsThatWereGivenUpAreNotSentLater(t *testing.T) {
+	t.Parallel()
+	server := startFresh(t)
+	proxy := redistest.NewProxy(t, server.Addr)
+	p := peerOn(t, redis.NewClient(&redis.Options{Addr: proxy.Addr, ReadTimeout: time.Hour}), config{DisableLocal: true})
+	keys := expect.Numbered("k", 200)
+	expect.Nil(t, p.Invalidate(expect.Patient(t), keys...))
+	proxy.BlackHole()
+	var calls []<-chan error
+	for range 100 {
+		calls = append(calls, later(func() error { return p.Invalidate(t.Context(), keys...) }))
+	}
+	for _, call := range calls {
+		expect.Is(t, expect.Event(t, call), redlatch.ErrUnavailable)
+	}
+	proxy.Heal()
+	redistest.Eventually(t, "all is delivered", func() bool { return p.Stats().Undelivered == 0 })
+	if deletes := server.Number("cmdstat_unlink"); deletes > 20*len(keys) { // eight requests were in flight
+		t.Fatalf("%d deletes for %d keys", deletes, len(keys))
+	}
+}

@@ -21,13 +21,14 @@ type Stats struct {
 	Loads     int64 `json:"loads"`
 	Failures  int64 `json:"failures"`
 	Overloads int64 `json:"overloads"`
-	// Guarded counts keys that the Guard kept from the loader, and Bypassed those for which Redis was down or full.
+	// Guarded counts keys that the Guard kept from the loader, and Bypassed those loaded without a lease, as Redis was down
+	// or full, or their values cannot be stored.
 	Guarded  int64 `json:"guarded"`
 	Bypassed int64 `json:"bypassed"`
 	// Undecodable counts reads of a stored value that the codec refused.
 	Undecodable int64 `json:"undecodable"`
 
-	// Invalidations counts calls of Invalidate, InvalidateTags, Clear and Set. Undelivered is how many keys and tags still
+	// Invalidations counts calls of Invalidate, InvalidateTags, Clear and Set. Undelivered is about how many keys and tags still
 	// wait for Redis to come back.
 	Invalidations int64 `json:"invalidations"`
 	Undelivered   int64 `json:"undelivered"`

@@ -61,19 +61,19 @@ func (f *fill[V]) tend(load *loadContext) {
 	}
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) || f.life.closed() {
 		load.cancel(ctx.Err())
-		f.abandon(f.loading, f.interruption())
+		f.abandon(f.flights, f.interruption())
 	}
 }
 
 // renew also finds the leases that have been revoked, so that new callers need not wait for a result that they cannot use.
 func (f *fill[V]) renew(ctx context.Context) {
-	renewals := make([]*op, len(f.loading))
-	for i, fl := range f.loading {
+	renewals := make([]*op, len(f.flights))
+	for i, fl := range f.flights {
 		if fl.lease != nil {
 			renewals[i] = f.remote.send(opRenew, fl.place, fl.lease.id)
 		}
 	}
-	for i, fl := range f.loading {
+	for i, fl := range f.flights {
 		if fl.lease == nil {
 			continue
 		}

@@ -1,11 +1,13 @@
 package cache_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/cache"
 	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/keyspace"
@@ -80,9 +82,15 @@ func TestDeadNodeCostsOnlyItsOwnKeys(t *testing.T) {
 		node.Do("CONFIG", "SET", "cluster-require-full-coverage", "no", "cluster-node-timeout", "600000")
 	}
 	p, keys := clusterPeer(t, cluster, config{DisableLocal: true}), expect.Numbered("k", 50)
+	member := clusterPeer(t, cluster, config{})
+	if cluster.Owner(cache.RosterOf(p.Cache)) != cluster[0] {
+		slices.Reverse(cluster)
+	}
 	db := filled(keys, "1")
 	expect.Must(p.GetMany(expect.Patient(t), keys, db.loadMany))
 	survivors := strings.Fields(strings.Trim(cluster[0].Do("KEYS", "*:user:k*"), "[]"))
+	lost := strings.TrimPrefix(cluster[1].Admin.Keys(t.Context(), "*:user:k*").Val()[0][len("test:{tag}"):], ":cache:user:")
+	member.wantInMemory(db, lost, "1")
 	cluster[1].Kill()
 
 	expect.Equal(t, "values", len(expect.Must(p.GetMany(expect.Patient(t), keys, db.loadMany))), len(keys))
@@ -90,4 +98,10 @@ func TestDeadNodeCostsOnlyItsOwnKeys(t *testing.T) {
 		expect.Equal(t, "loads of "+redisKey, db.readsOf(redisKey[strings.LastIndex(redisKey, ":")+1:]), 1)
 	}
 	expect.Equal(t, "keys that bypassed Redis", int(p.Stats().Bypassed), len(keys)-len(survivors))
+
+	db.set(lost, "2")
+	expect.Is(t, p.Invalidate(expect.Patient(t), lost), redlatch.ErrUnavailable)
+	redistest.Eventually(t, "the member has been told all the same", func() bool {
+		return expect.Must(member.Get(expect.Patient(t), lost, db.load)) == "2"
+	})
 }

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -73,8 +74,8 @@ func (c *Cache[V]) Set(ctx context.Context, key string, value V, expiry Expiry) 
 	return err
 }
 
-// SetIfNewer is Set, unless the key has had a value with the same or a higher Config.Version; it then returns false. A version
-// is remembered until its value would have expired, through Invalidate but not Clear.
+// SetIfNewer is Set, unless the key has had a value with the same or a higher Config.Version; it then returns false. The version
+// of the last value stored is remembered until that would have expired, through Invalidate but not Clear.
 func (c *Cache[V]) SetIfNewer(ctx context.Context, key string, value V, expiry Expiry) (bool, error) {
 	if c.config.Version == nil {
 		return false, errors.New("cache: SetIfNewer needs Config.Version")
@@ -123,20 +124,21 @@ type setter[V any] struct {
 
 func (s *setter[V]) run(caller context.Context) (<-chan struct{}, error) {
 	defer s.body.done()
-	p, id := s.remote.placeOf(s.key), s.remote.newLeaseID()
+	p, stem, id := s.remote.placeOf(s.key), rand.Text()[:leaseIDLength-2], ""
 	var seized answer
 	tries := 0
-	err := s.invalidator.persist(func(ctx context.Context) error {
-		tries, seized = tries+1, s.remote.send(opSeize, p, id+s.ifNewer).await(ctx)
+	if err := s.invalidator.persist(func(ctx context.Context) error {
+		// Each try has an id of its own, or one that comes late could revive the lease for a store that comes late too.
+		tries, id = tries+1, fmt.Sprintf("%s%02x", stem, tries)
+		seized = s.remote.send(opSeize, p, id+s.ifNewer).await(ctx)
 		return seized.err
-	})
-	if s.won = seized.verdict == verdictLeased; err != nil || !s.won && tries == 1 {
+	}); err != nil {
 		return nil, err
 	}
 
 	var settle *op
-	switch {
-	case !s.won: // but an earlier try may have, and have deleted the value
+	switch s.won = seized.verdict == verdictLeased; {
+	case !s.won: // members may still have an older value, if a load has brought this version to Redis
 	case s.tooLarge(s.body):
 		s.notStored = fmt.Errorf("%w: %d bytes, where Config.MaxValueBytes is %d", ErrTooLarge, len(s.body.plain), s.config.MaxValueBytes)
 		fallthrough

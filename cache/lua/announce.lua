@@ -10,7 +10,7 @@ local previous = sequence
 if changes ~= '' then advance() end
 local reply, fields = commit(), call('HGETALL', roster)
 if changes ~= '' and allowed('PUBLISH', channel, '') then
-  redis.pcall('PUBLISH', channel, 'i' .. previous .. sequence .. sender .. changes)
+  redis.pcall('PUBLISH', channel, 'i' .. born .. previous .. sequence .. sender .. changes)
 end
 
 for i = 1, #fields, 2 do

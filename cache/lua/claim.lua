@@ -3,7 +3,7 @@
 --
 -- RECLAIM has the argument <when the load began of an entry that the caller has no use for><since when it waits>[<id>].
 -- The verdict is an entry, or: '' none (PEEK), 'l' leased, 'b' another holds the lease, 'f' the load waited for has failed,
--- 'x' Redis is full.
+-- 'u' its value could not be stored, 'x' Redis is full.
 --#include shard.lua
 --#include lease.lua
 --#include tags.lua
@@ -26,8 +26,8 @@ return eachShard(function(first, count, leases)
       verdict = ''
     elseif not lease then
       record = ticket
-    elseif terms and #lease > 41 and sub(lease, 42) >= sub(terms, 17, 32) then
-      verdict = 'f'
+    elseif terms and #lease > 41 and sub(lease, 42, 57) >= sub(terms, 17, 32) then
+      verdict = #lease > 57 and 'u' or 'f'
     elseif sub(lease, 1, 16) <= nowText or sub(lease, 17, 17) == '-' or terms and #terms > 32 and owns(sub(terms, 33), lease) then
       record = ticket .. sub(lease, 41)
     else

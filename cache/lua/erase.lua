@@ -4,6 +4,7 @@
 -- DELETE  has no argument
 -- REVOKE  only revokes; its key is the shard's hash, and its argument the entry's key
 -- SEIZE   is DELETE that takes the lease for a Set: <id>[<version>]. Its verdict is 'l', or '' if the version is not newer.
+--         The ids of one Set's tries differ in the last two characters.
 -- TAGS    has the shard's hash as its key, and the argument <hash of a tag>…
 -- CLEAR   has the shard's hash as its key
 --#include shard.lua
@@ -11,7 +12,7 @@
 --#include generation.lua
 --#include tags.lua
 --#include sweep.lua
-local DELETE, REVOKE, SEIZE, TAGS = 10, 11, 12, 13
+local DELETE, REVOKE, SEIZE, TAGS = 11, 12, 13, 14
 
 call('HDEL', keys[1], '')  -- a full server lets a script write once it has deleted
 
@@ -33,13 +34,13 @@ local function isNewest(key, version, again)
     if sub(known, 17) >= version then return again end
     keepUntil = math.max(sub(known, 1, 16), keepUntil)
   end
-  call('HSET', shard, '{v}' .. key, format('%016d', keepUntil) .. version)
+  if call('HSET', shard, '{v}' .. key, format('%016d', keepUntil) .. version) == 1 then sweep(shard, 2) end
   return true
 end
 
 local function seize(key, terms)
   local id, lease = sub(terms, 1, 24), call('HGET', shard, key)
-  if #terms > 24 and not isNewest(key, sub(terms, 25), owns(id, lease)) then return '' end
+  if #terms > 24 and not isNewest(key, sub(terms, 25), owns(sub(id, 1, 22), lease)) then return '' end
   call('UNLINK', key)
   call('HSET', shard, key, leaseEnd .. id .. sub(lease or '', 41))
   return 'l'

@@ -1,4 +1,5 @@
--- The lease on an entry is the field of that name in its shard: <end><id>[w if others wait[<when a load last failed>]].
+-- The lease on an entry is the field of that name in its shard:
+-- <end><id>[w if others wait[<when a load last ended without a value>[u if that was no failure]]].
 local leaseEnd = format('%016d', now + args[2])
 
 local function owns(id, lease) return lease and find(lease, id, 17, true) == 17 end

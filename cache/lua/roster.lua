@@ -10,7 +10,7 @@ local roster, lease, seen, lockTable = KEYS[1], ARGV[1] + 0, ARGV[2], ARGV[3]
 local RESTART = 1
 
 call('HDEL', roster, '')  -- a full server lets a script write once it has deleted
-local stored = call('HMGET', roster, 'epoch', 'sequence')
+local stored = call('HMGET', roster, 'epoch', 'sequence', 'born')
 local epoch = readEpoch(roster, stored[1], seen, lease)
 if not epoch then return redis.error_reply('FORMAT ' .. roster .. ' was written by a newer release') end
 
@@ -21,7 +21,8 @@ if not stored[1] and epoch.cause == RESTART then
   if type(header) == 'string' and find(header, calm, 1, true) == 1 then epoch.opens = 0 end
 end
 
-local sequence = stored[2]
+-- Channels are the same in every database of a server, so messages name the roster by the time of its birth.
+local sequence, born = stored[2], stored[3] or format('%016d', now)
 
 -- advance takes a new sequence. Members that hear of it in no message find a gap, and drop all that they have.
 local function advance()
@@ -30,10 +31,10 @@ local function advance()
 end
 if epoch.forgot or not sequence then advance() end
 
--- commit returns the start of the reply: {now, clock, when forgotten members can no longer serve, sequence}.
+-- commit returns the start of the reply: {now, clock, when forgotten members can no longer serve, sequence, born}.
 local function commit()
   epoch.clock = math.max(epoch.clock, now)
-  call('HSET', roster, 'epoch', epochHeader(epoch), 'sequence', sequence)
+  call('HSET', roster, 'epoch', epochHeader(epoch), 'sequence', sequence, 'born', born)
   if epoch.history then call('HSET', roster, 'epoch:history', epoch.history) end
-  return {format('%016d', now), format('%016d', epoch.clock), format('%016d', epoch.opens), sequence}
+  return {format('%016d', now), format('%016d', epoch.clock), format('%016d', epoch.opens), sequence, born}
 end

@@ -1,12 +1,13 @@
 -- Renews and ends leases. Each operation names its lease, and does nothing once that is gone, so running it twice is harmless.
 --
 -- Arguments: the id; for STORE also the entry and when Redis may drop it, in ms; for STORE_VERSION also the version.
+-- FAIL, and WAIVE for a value that cannot be stored, end a lease as RELEASE does, and leave word for those who wait.
 -- The verdict is 'y' if the lease still stood, 'x' if it did but Redis is full, and '' if it, or a tag, was invalidated.
 --#include shard.lua
 --#include lease.lua
 --#include tags.lua
 --#include sweep.lua
-local STORE_VERSION, RENEW, FAIL = 6, 7, 9
+local STORE_VERSION, RENEW, FAIL, WAIVE = 6, 7, 9, 10
 local NOBODY = '------------------------'
 local try, drop, full = redis.pcall, {0, 0, 0, 0}, false
 
@@ -34,8 +35,8 @@ return eachShard(function(first, count, leases)
           added = added + tags
         end
       end
-      if kind == FAIL and #lease > 40 then
-        try('HSET', shard, key, leaseEnd .. NOBODY .. 'w' .. nowText)
+      if kind >= FAIL and #lease > 40 then
+        try('HSET', shard, key, leaseEnd .. NOBODY .. 'w' .. nowText .. (kind == WAIVE and 'u' or ''))
       else
         drop[drops + 1], drops = key, drops + 1
       end
