@@ -47,7 +47,7 @@ func TestLateRequestsOfASetBringNothingBack(t *testing.T) {
 	proxy, c, db := redistest.NewProxy(t, server.Addr), config{DisableLocal: true}, newDatabase()
 	a, b := peerOn(t, redis.NewClient(&redis.Options{Addr: proxy.Addr, ReadTimeout: 1500 * time.Millisecond}), c), newPeer(t, server.Addr, c)
 	expect.Nil(t, a.Set(expect.Patient(t), "warm-up", "1", cache.Expiry{}))
-	seize, store := proxy.Once(redistest.HoldRequest, ":user:k\r"), proxy.Once(redistest.HoldRequest, "old")
+	seize, store := proxy.Once(redistest.HoldRequest, ":user:k\r"), proxy.Once(redistest.HoldRequest, "(?s)sr0.*old")
 	expect.Nil(t, a.Set(expect.Patient(t), "k", "old", cache.Expiry{})) // at the second try of each step
 	b.update(db, "k", "new")
 	arrive(seize)
