@@ -91,20 +91,23 @@ func TestKeysInUseAreRefreshedAheadByOneProcess(t *testing.T) {
 	for name, c := range map[string]config{"in memory": {}, "in Redis": {DisableLocal: true}, "turned off": {DisableRefresh: true}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c.TTL, c.Jitter = 10*time.Second, -1
-			a, b, _, _ := pair(t, c)
+			a, b, _, server := pair(t, c)
+			earlier := newPeer(t, server.Addr, config{DisableLocal: true})
 			crowd := expect.Numbered("crowd", 1500)
-			keys := append([]string{"hot", "hot too", "read once", "set"}, crowd...)
+			keys := append([]string{"hot", "hot too", "read once", "set"}, append(crowd, "young")...)
 			db := filled(keys, "1")
-			expect.Must(a.GetMany(expect.Patient(t), keys, db.loadMany))
-			expect.Nil(t, a.Set(expect.Patient(t), "set", "1", cache.Expiry{}))
+			expect.Must(earlier.GetMany(expect.Patient(t), keys, db.loadMany))
+			expect.Nil(t, earlier.Set(expect.Patient(t), "set", "1", cache.Expiry{}))
 			db.setAll(keys, "2")
-			time.Sleep(a.show("set").ExpiresIn - c.TTL/5 + 50*time.Millisecond)
+			for _, key := range keys[:len(keys)-1] { // with ten minutes left, an hour's age is in the last fifth
+				_, redisKey := cache.LeaseOf(a.Cache, key)
+				server.Do("SETRANGE", redisKey, "17", strconv.FormatInt(time.Now().Add(-time.Hour).UnixMicro(), 10))
+			}
 
 			paused := pausing(t, db.load)
 			for _, p := range []*peer{a, b, a, b, a, b} {
 				expect.Equal(t, "while it loads", expect.Must(p.Get(expect.Patient(t), "hot", paused.load)), "1")
-				expect.Must(p.GetMany(expect.Patient(t), []string{"hot too", "set"}, db.loadMany))
+				expect.Must(p.GetMany(expect.Patient(t), []string{"hot too", "set", "young"}, db.loadMany))
 			}
 			a.want(db, "read once", "1")
 			paused.resume()
@@ -132,7 +135,7 @@ func TestKeysInUseAreRefreshedAheadByOneProcess(t *testing.T) {
 				}
 				return loads >= refreshes*len(crowd)*9/10
 			})
-			expect.Equal(t, "loads of the others", db.readsOf("read once")+db.readsOf("set"), 2)
+			expect.Equal(t, "loads of the others", db.readsOf("read once")+db.readsOf("set")+db.readsOf("young"), 3)
 		})
 	}
 }
