@@ -17,6 +17,8 @@ const (
 	crowd, worthSending = 2, 100
 	// After a reply, a worker waits for more items for an eighth of the round trip, within these bounds.
 	longestLinger, mostYields = 150 * time.Microsecond, 1000
+	// After a round trip longer than farAfter, waiting costs more than a small batch does, and an eager batcher is more so.
+	farAfter, eagerIfFar = time.Millisecond, 40
 	// A request older than stallAfter may be hung, and its items stop counting as in flight.
 	stallAfter = 25 * time.Millisecond
 	// Counting hung ones, bulk work may fill bulkSlots requests; the rest are kept for urgent work.
@@ -37,6 +39,7 @@ type lane[T any] struct {
 	urgent, bulk fifo[entry[T]]
 	weight       int // of both queues
 	workers      []*worker[T]
+	far          bool        // the last round trip was long
 	waking       bool        // a worker is on its way to the queues
 	stallTimer   *time.Timer // looks again while every request is in flight
 	timerSet     bool
@@ -77,6 +80,9 @@ func (l *lane[T]) mayStart(lookForStalls bool) bool {
 	}
 	if inFlight >= crowd {
 		eager := l.batcher.eagerWeight
+		if l.far {
+			eager = min(eager, eagerIfFar)
+		}
 		return (l.queued() >= worthSending || eager > 0 && l.weight >= eager) && busy < bulkSlots
 	}
 	return l.urgent.len() > 0 && busy < allSlots || l.bulk.len() > 0 && busy < bulkSlots
@@ -165,6 +171,9 @@ func (l *lane[T]) take(w *worker[T], woken bool) (taken bool) {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if !woken {
+		l.far = lease.Now().Sub(w.busySince) > farAfter
+	}
 	w.busySince, w.size = 0, 0
 	if woken {
 		l.waking = false
