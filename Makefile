@@ -12,14 +12,14 @@ WITHOUT_SQL = $(filter-out %/outbox %/sqltest,$(shell go list ./...))
 # Runs every test, on the server named by REDIS_SERVER, or on one that it finds or installs. Those of SQL run on SQLite.
 test:
 	@server=$$(scripts/redis-server) && set -x && \
-		REDIS_SERVER="$$server" go test $(RACE) -count=1 -p 1 -parallel 8 $(TEST_FLAGS) ./... && \
+		REDIS_SERVER="$$server" go test $(RACE) -tags '$(TEST_TAGS)' -count=1 -p 1 -parallel 8 $(TEST_FLAGS) ./... && \
 		REDIS_SERVER="$$server" go -C bench test -count=1 $(TEST_FLAGS) ./...
 
 # "make test", with the tests of SQL on PostgreSQL and on MariaDB or MySQL too: the server programs named by POSTGRES_SERVER
 # and MYSQL_SERVER, or ones that it finds or installs.
 test-all:
 	@postgres=$$(scripts/postgres-server) && mysql=$$(scripts/mysql-server) && set -x && \
-		POSTGRES_SERVER="$$postgres" MYSQL_SERVER="$$mysql" $(MAKE) --no-print-directory test
+		POSTGRES_SERVER="$$postgres" MYSQL_SERVER="$$mysql" $(MAKE) --no-print-directory test TEST_TAGS=sqlservers
 
 # Prints the tables of docs/benchmarks.md. "make bench BENCH_FLAGS=-h" lists ways to run less.
 bench:
@@ -28,7 +28,7 @@ bench:
 lint: $(LINT)
 	$(LINT) run ./...
 	cd bench && $(LINT) run ./...
-	go vet ./...
+	go vet -tags sqlservers ./...
 	go -C bench vet ./...
 	GOOS=darwin go vet $(WITHOUT_SQL)
 	GOOS=windows go vet $(WITHOUT_SQL)

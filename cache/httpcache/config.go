@@ -72,7 +72,7 @@ func (c Config) withDefaults() (Config, error) {
 	if c.MaxBodyBytes < 0 || c.MaxBodyBytes > largestBody {
 		return c, fmt.Errorf("httpcache: Config.MaxBodyBytes is %d; use 1 to %d", c.MaxBodyBytes, largestBody)
 	}
-	names := []string{"Cookie", "Proxy-Authorization"}
+	names := []string{"Authorization", "Cookie", "Proxy-Authorization"}
 	for _, name := range c.CredentialHeaders {
 		if !isToken(name) {
 			return c, fmt.Errorf("httpcache: Config.CredentialHeaders has %q; use the name of a header", name)

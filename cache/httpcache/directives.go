@@ -14,8 +14,7 @@ const absent time.Duration = -1
 type directives struct {
 	// The forms of private and no-cache that name fields count as the plain ones, which are stricter.
 	noStore, noCache, private bool
-	public, mustRevalidate    bool
-	onlyIfCached              bool
+	public, onlyIfCached      bool
 	// malformed says that part of the field could not be read, and so may have been meant to forbid storing.
 	malformed bool
 
@@ -40,8 +39,6 @@ func parseDirectives(lines []string) directives {
 			d.private = true
 		case "public":
 			d.public = !hasArgument
-		case "must-revalidate":
-			d.mustRevalidate = !hasArgument
 		case "only-if-cached":
 			d.onlyIfCached = true
 		case "max-age":

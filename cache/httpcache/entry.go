@@ -3,6 +3,7 @@ package httpcache
 import (
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -22,8 +23,8 @@ type entry struct {
 	kind    kind
 	keepFor time.Duration
 	tags    []string
-	// who is what the request of a pass carried, or what a response allows.
-	who credentials
+	// identified says that the request of a pass had credentials, or that such requests may have a response.
+	identified bool
 
 	vary    []string
 	variant digest
@@ -39,15 +40,15 @@ var vacant = &entry{kind: kindVacant, keepFor: -1}
 
 // detour returns "" if the entry under key is meant for a request, and otherwise the key to try next. So the first variant of
 // a URL costs one look-up, and each entry is chosen by its own Vary, whatever those before it said. A pass is meant only for
-// requests with the same kinds of credentials, so that a user who is logged in cannot turn caching off for those who are not.
-func (e *entry) detour(key string, h http.Header, who credentials) string {
+// requests like its own, with or without credentials, so that a user who is logged in cannot turn caching off for the others.
+func (e *entry) detour(key string, h http.Header, identified bool) string {
 	if len(e.vary) > 0 {
 		if variant := variantOf(h, e.vary); variant != e.variant {
 			return keyAfter(key, variant[:])
 		}
 	}
-	if e.kind == kindPass && who != e.who || !who.within(e.who) {
-		return keyAfter(key, []byte{byte(who)})
+	if identified != e.identified && (identified || e.kind == kindPass) {
+		return keyAfter(key, strconv.AppendBool(nil, identified))
 	}
 	return ""
 }

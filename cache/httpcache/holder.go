@@ -33,9 +33,12 @@ type holder struct {
 
 	released, dropping bool
 	streamed           bool // the handler has flushed or hijacked
+	failed             bool // it has given an error status after the first, too late for the client
+	refused            bool // one of its writes has been refused, since the body is dropped
 }
 
 func (h *holder) WriteHeader(status int) {
+	h.failed = h.failed || h.status != 0 && status >= http.StatusBadRequest
 	switch {
 	case h.released, h.status == 0 && status/100 == 1 && status != http.StatusSwitchingProtocols:
 		h.ResponseWriter.WriteHeader(status)
@@ -73,9 +76,21 @@ func (h *holder) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	if h.dropping {
-		return len(p), nil
+		return h.drop(p)
 	}
 	return h.ResponseWriter.Write(p)
+}
+
+// drop lets a handler finish a short body that nobody needs. It stops a long one, as net/http stops a body after a 304.
+func (h *holder) drop(p []byte) (int, error) {
+	if !h.streamed && max(h.size, h.declared) <= h.limit {
+		return len(p), nil
+	}
+	if !h.refused {
+		h.refused = true
+		_ = http.NewResponseController(h.ResponseWriter).Flush() // the handler may ignore the error and go on
+	}
+	return 0, http.ErrBodyNotAllowed
 }
 
 // ReadFrom keeps sendfile working for a response that is not held.
@@ -145,5 +160,5 @@ func (h *holder) whole() bool {
 			return false
 		}
 	}
-	return !h.streamed && h.size <= h.limit && (h.declared < 0 || h.size == h.declared)
+	return !h.streamed && !h.failed && h.size <= h.limit && (h.declared < 0 || h.size == h.declared)
 }

@@ -68,7 +68,7 @@ func (c *Cache) Handler(next http.Handler) http.Handler {
 	})
 }
 
-// Purge removes every variant of the given absolute URLs, under both http and https. Once it has returned nil, no request that
+// Purge removes every variant of the given absolute URLs, under any scheme and host. Once it has returned nil, no request that
 // starts in any process gets an older response. It waits and fails as [cache.Cache.Invalidate] does.
 func (c *Cache) Purge(ctx context.Context, urls ...string) error {
 	tags := make([]string, len(urls))
@@ -84,15 +84,11 @@ func (c *Cache) Purge(ctx context.Context, urls ...string) error {
 
 // PurgeTags is Purge for every response whose Cache-Tag header listed one of the tags.
 func (c *Cache) PurgeTags(ctx context.Context, tags ...string) error {
-	stored := make([]string, len(tags))
-	for i, tag := range tags {
-		if tag == "" {
-			return fmt.Errorf("httpcache: tag %d is empty", i)
-		}
-		stored[i] = namedTag(tag)
-	}
-	return c.store.InvalidateTags(ctx, stored...)
+	return c.store.InvalidateTags(ctx, tags...)
 }
 
 // Clear is Purge for every URL, in constant time.
-func (c *Cache) Clear(ctx context.Context) error { return c.store.Clear(ctx) }
+func (c *Cache) Clear(ctx context.Context) error {
+	c.passes.clear()
+	return c.store.Clear(ctx)
+}

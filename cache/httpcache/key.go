@@ -91,9 +91,8 @@ func hostOf(u *url.URL) string {
 }
 
 // urlTag is the tag of every response for a URL. It is coarser than a key, since purging too much only costs a miss: the
-// scheme and the escaping of the path do not count.
+// scheme, the host, which a proxy may rewrite, and the escaping of the path do not count. No member of Cache-Tag can begin as
+// it does.
 func urlTag(u *url.URL) string {
-	return material("u").text(hostOf(u)).text(cmp.Or(u.Path, "/")).text(u.RawQuery).digest().String()
+	return "\n" + material(nil).text(cmp.Or(u.Path, "/")).text(u.RawQuery).digest().String()
 }
-
-func namedTag(name string) string { return material("t").text(name).digest().String() }

@@ -28,6 +28,12 @@ func (q *read) lead(t *turn) {
 	defer func() {
 		_ = l.release()
 		l.forgo()
+		// httputil.ReverseProxy aborts after a failed write, which would break the connection under a sound 304.
+		if l.refused {
+			if cause := recover(); cause != nil && cause != http.ErrAbortHandler { //nolint:errorlint // net/http compares it so.
+				panic(cause)
+			}
+		}
 	}()
 	q.next.ServeHTTP(l, unconditional(q.r))
 	l.begin()
@@ -38,7 +44,7 @@ func (q *read) lead(t *turn) {
 }
 
 func (l *leader) holds(status int) (ok bool) {
-	l.terms, ok = l.config.judge(l.who, status, l.Header())
+	l.terms, ok = l.config.judge(l.identified, status, l.Header())
 	return ok
 }
 
@@ -64,9 +70,7 @@ func (l *leader) forgo() {
 	case l.r.Context().Err() != nil:
 		l.turn.end(vacant)
 	default:
-		e := &entry{kind: kindPass, who: l.who, keepFor: l.config.PassFor + passFactor*time.Since(l.began)}
-		l.passes.put(l.key, e)
-		l.turn.end(e)
+		l.turn.end(l.makePass(l.began))
 	}
 }
 
@@ -83,6 +87,8 @@ func (l *leader) finish() {
 	// The header is read again, because session middleware adds to it from inside WriteHeader.
 	if marksPrivate(l.Header()) {
 		l.forgo()
+	} else {
+		l.passes.drop(l.key)
 	}
 	if e.vary = varyOf(l.Header()); encoded && !slices.Contains(e.vary, "Accept-Encoding") {
 		e.vary = append(e.vary, "Accept-Encoding") // whoever compressed it has forgotten to say so
@@ -116,7 +122,7 @@ func (l *leader) completeHeader() {
 func (l *leader) entry() *entry {
 	t := l.terms
 	return &entry{
-		kind: kindResponse, keepFor: min(t.lifetime-t.age, l.config.MaxTTL), tags: append(t.tags, l.urlTag), who: t.allows,
+		kind: kindResponse, keepFor: min(t.lifetime-t.age, l.config.MaxTTL), tags: append(t.tags, l.urlTag), identified: t.shared,
 		born: l.clock.now() - instant(t.age), lifetime: t.lifetime,
 		status: l.status, fields: changes(l.outer, l.Header()), body: slices.Clone(l.body), // without the spare capacity
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/redlatch/redlatch/internal/expect"
 )
@@ -104,5 +105,18 @@ func TestOuterMiddlewareCannotChangeWhatIsStored(t *testing.T) {
 	})
 	for range 3 {
 		expect.Equal(t, "X-A", s.get("/").Header.Get("X-A"), "1")
+	}
+}
+
+// http.TimeoutHandler has a header map of its own, and holds the response back.
+func TestBufferingMiddlewareInTheDocumentedPlaces(t *testing.T) {
+	t.Parallel()
+	buffer := func(next http.Handler) http.Handler { return http.TimeoutHandler(next, time.Hour, "") }
+	for name, s := range map[string]*site{
+		"inside":    newSite(t, config{}, buffer(numbered(public)).ServeHTTP, early),
+		"outermost": newSite(t, config{}, numbered(public), early, buffer),
+	} {
+		s.apart([]string{"/", "X-Early: Vary: X-User", "X-User: a"}, []string{"/", "X-Early: Vary: X-User", "X-User: b"})
+		same(t, name, s.get("/form", "X-Late: Set-Cookie: a=b"), s.get("/form"), false)
 	}
 }

@@ -11,57 +11,41 @@ import (
 // largestHeader bounds the header of a stored response.
 const largestHeader = 64 << 10
 
-// credentials is the set of ways in which a request says who its user is.
-type credentials uint8
-
-const (
-	byAuthorization credentials = 1 << iota
-	byCookie                    // or anything else of which RFC 9111 knows nothing
-)
-
-func (c credentials) within(allowed credentials) bool { return c&^allowed == 0 }
-
-func (c *Config) credentialsOf(r *http.Request) (found credentials) {
-	has := func(name string) bool { return len(r.Header[name]) > 0 }
-	if has("Authorization") {
-		found |= byAuthorization
-	}
-	if slices.ContainsFunc(c.CredentialHeaders, has) || r.TLS != nil && len(r.TLS.PeerCertificates) > 0 {
-		found |= byCookie
-	}
-	return found
+// identifies reports whether a request says who its user is.
+func (c *Config) identifies(r *http.Request) bool {
+	return slices.ContainsFunc(c.CredentialHeaders, func(name string) bool { return len(r.Header[name]) > 0 }) ||
+		r.TLS != nil && len(r.TLS.PeerCertificates) > 0
 }
 
 // terms are those on which a response may be reused.
 type terms struct {
-	// allows is what a request may carry and still share the response.
-	allows        credentials
+	// shared says that requests with credentials may give and get the response.
+	shared        bool
 	lifetime, age time.Duration
 	tags          []string
 }
 
-// judge decides by its status and header whether a response to a request with the given credentials may be stored.
-func (c *Config) judge(who credentials, status int, h http.Header) (t terms, ok bool) {
+// judge decides by its status and header whether a response to a request with or without credentials may be stored.
+func (c *Config) judge(identified bool, status int, h http.Header) (t terms, ok bool) {
 	if marksPrivate(h) || len(lines(h, "Trailer")) > 0 || len(lines(h, "Content-Range")) > 0 || sizeOf(h) > largestHeader {
 		return t, false
 	}
 	d := parseDirectives(lines(h, "Cache-Control"))
-	switch {
-	case d.public || d.sharedMaxAge != absent:
-		t.allows = byAuthorization | byCookie
-	case d.mustRevalidate:
-		t.allows = byAuthorization
-	}
+	// RFC 9111 lets must-revalidate do for Authorization, but handlers put that on personal responses.
+	t.shared = d.public || d.sharedMaxAge != absent
 	t.lifetime = c.lifetimeOf(status, d, h)
 	for age := range members(lines(h, "Age")) {
 		t.age = seconds(age)
 		break
 	}
 	for tag := range members(lines(h, "Cache-Tag")) {
-		t.tags = append(t.tags, namedTag(tag))
+		if len(tag) > cache.MaxKeyLength {
+			return t, false
+		}
+		t.tags = append(t.tags, tag)
 	}
 	// A response with too many tags would miss a purge. One tag is the URL's.
-	return t, who.within(t.allows) && t.age < t.lifetime && len(t.tags) < cache.MaxTags
+	return t, (t.shared || !identified) && t.age < t.lifetime && len(t.tags) < cache.MaxTags
 }
 
 // marksPrivate reports whether a header says that its response is for one client.

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redlatch/redlatch/cache"
 	"github.com/redlatch/redlatch/cache/httpcache"
 	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/redistest"
@@ -75,12 +76,14 @@ func TestWhatIsStored(t *testing.T) {
 		{"", public + "|X-Big: " + strings.Repeat("x", 70<<10), false},
 		{"", public + "|Cache-Tag: " + strings.Join(expect.Numbered("t", 63), ","), true},
 		{"", public + "|Cache-Tag: " + strings.Join(expect.Numbered("t", 64), ","), false},
+		{"", public + "|Cache-Tag: " + strings.Repeat("x", cache.MaxKeyLength), true},
+		{"", public + "|Cache-Tag: " + strings.Repeat("x", cache.MaxKeyLength+1), false},
 
 		{"Authorization: a", fresh, false},
 		{"Authorization: a", fresh + ", proxy-revalidate", false},
 		{"Authorization: a", public, true},
 		{"Authorization: a", "Cache-Control: s-maxage=600", true},
-		{"Authorization: a", fresh + ", must-revalidate", true},
+		{"Authorization: a", fresh + ", must-revalidate", false},
 		{"Cookie: a=b", fresh, false},
 		{"Cookie: a=b", fresh + ", must-revalidate", false},
 		{"Cookie: a=b", public, true},
@@ -142,6 +145,8 @@ func TestAUserGetsOnlyWhatIsMarkedAsShared(t *testing.T) {
 	same(t, "cookie", anonymous, s.get("/", "Cookie: a=b"), false)
 	same(t, "Authorization", anonymous, s.get("/", "Authorization: a"), false)
 	same(t, "anonymous", anonymous, s.get("/"), true)
+
+	same(t, "must-revalidate", s.get("/me", "Authorization: a", "X-Reply: "+fresh+", must-revalidate"), s.get("/me"), false)
 
 	shared := s.get("/shared", "Authorization: a", "X-Reply: "+public)
 	same(t, "shared, cookie", shared, s.get("/shared", "Cookie: a=b"), true)

@@ -26,7 +26,7 @@ func TestUnsafeMethodsInvalidate(t *testing.T) {
 		{"POST", "/a/b?q", "X-Status: 500", true},
 		{"OPTIONS", "/a/b?q", "X-Status: 200", true},
 		{"POST", "/a/b", "X-Status: 200", true},
-		{"POST", "/a/b?q", "Host: other.test", true},
+		{"POST", "/a/b?q", "Host: other.test", false},
 		{"POST", "/a/c", "X-Reply: Location: b?q", false},
 		{"POST", "/", "X-Reply: Content-Location: http://EXAMPLE.test:80/a/b?q#top", false},
 		{"POST", "/", "X-Reply: Location: https://example.test/a/b?q", true},
@@ -37,7 +37,7 @@ func TestUnsafeMethodsInvalidate(t *testing.T) {
 		same(t, fmt.Sprint(c), two, reader.get("/a/b?q", "X-A: 2"), c.kept)
 	}
 	before := reader.get("/")
-	writer.do(http.MethodPost, "/", "Host: other.test", "X-Reply: Location: http://example.test/")
+	writer.do(http.MethodPost, "/form", "Host: other.test", "X-Reply: Location: http://example.test/")
 	same(t, "from another origin", before, reader.get("/"), true)
 }
 
@@ -107,4 +107,21 @@ func TestPurging(t *testing.T) {
 
 	expect.Text(t, other.Purge(ctx, "/a"), "use a URL such as")
 	expect.Text(t, other.PurgeTags(ctx, ""), "is empty")
+}
+
+func TestPurgingBehindAProxyThatRewritesHost(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, config{}, obedient)
+	via := func(method, target, reply string) string {
+		return s.do(method, target, "Host: app.internal:8080", "X-Forwarded-Host: example.test", "X-Forwarded-Proto: https", "X-Reply: "+reply).cacheStatus()
+	}
+	via(http.MethodGet, "/p", fresh)
+	expect.Nil(t, s.Purge(expect.Patient(t), "https://example.test/p"))
+	expect.Equal(t, "after Purge", via(http.MethodGet, "/p", fresh), miss)
+	for origin, want := range map[string]string{
+		"https://example.test": miss, "https://app.internal:8080": miss, "https://other.test": hit, "http://example.test": hit,
+	} {
+		via(http.MethodPost, "/form", "Location: "+origin+"/p")
+		expect.Equal(t, "after a Location at "+origin, via(http.MethodGet, "/p", fresh), want)
+	}
 }

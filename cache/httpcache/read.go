@@ -19,21 +19,21 @@ type read struct {
 	r    *http.Request
 	next http.Handler
 
-	who   credentials
-	asked directives
-	key   string
+	identified bool // it has credentials
+	asked      directives
+	key        string
 	// giveUp is when it stops waiting for others; zero until it first waits.
 	giveUp time.Time
 }
 
 func (c *Cache) serveRead(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	q := read{Cache: c, w: w, r: r, next: next, who: c.config.credentialsOf(r), asked: parseDirectives(r.Header["Cache-Control"])}
+	q := read{Cache: c, w: w, r: r, next: next, identified: c.config.identifies(r), asked: parseDirectives(r.Header["Cache-Control"])}
 	if forbidsSharing(w.Header()) || q.bypasses() {
 		q.forward(statusBypass)
 		return
 	}
 	if setsCookie(w.Header()) { // outer middleware has begun a session
-		q.who |= byCookie
+		q.identified = true
 	}
 	q.key = firstKey(r, w.Header())
 	q.serve()
@@ -53,25 +53,31 @@ func (q *read) serve() {
 		status := statusHit
 		e, err := q.peek()
 		if e == nil {
-			if !q.mayLead() || !errors.Is(err, cache.ErrNotCached) && !errors.Is(err, redlatch.ErrUnavailable) {
+			// One that has waited and then ended goes on, to be abandoned.
+			if ended := !q.giveUp.IsZero() && q.r.Context().Err() != nil; !ended && (!q.mayLead() || !isMiss(err)) {
 				break
 			}
 			var t *turn
-			if e, t = q.await(); t != nil {
+			switch e, t = q.await(); {
+			case q.r.Context().Err() != nil:
+				q.abandon(t)
+				return
+			case t != nil:
 				q.lead(t)
 				return
-			} else if e == nil {
-				break
-			} else if e.kind == kindVacant {
+			case e == nil:
+				q.pass(true)
+				return
+			case e.kind == kindVacant:
 				continue
 			}
 			status = statusCollapsed
 		}
-		switch next := e.detour(q.key, q.r.Header, q.who); {
+		switch next := e.detour(q.key, q.r.Header, q.identified); {
 		case next != "":
 			q.key, detours = next, detours+1
 		case e.kind == kindPass:
-			q.pass()
+			q.pass(false)
 			return
 		case !mayReload || status == statusCollapsed || q.accepts(e):
 			q.replay(q.w, q.r, e, status)
@@ -89,10 +95,24 @@ func (q *read) serve() {
 
 func (q *read) peek() (*entry, error) {
 	e, err := q.store.Peek(q.r.Context(), q.key)
-	if err != nil && errors.Is(err, redlatch.ErrUnavailable) {
+	if err != nil && isMiss(err) {
 		e = q.passes.get(q.key)
 	}
 	return e, err
+}
+
+func isMiss(err error) bool {
+	return errors.Is(err, cache.ErrNotCached) || errors.Is(err, redlatch.ErrUnavailable)
+}
+
+// abandon ends a request whose context has ended while it waited, and its turn if it has one. After a deadline the client is
+// still there, and must not get an empty 200.
+func (q *read) abandon(t *turn) {
+	if t != nil {
+		t.end(vacant)
+	}
+	report(q.w.Header(), statusMiss)
+	http.Error(q.w, "The request ended while it waited for the response.", http.StatusServiceUnavailable)
 }
 
 // accepts reports whether a stored response is as fresh as the request asks.

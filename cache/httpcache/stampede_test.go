@@ -1,9 +1,11 @@
 package httpcache_test
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"testing"
@@ -83,6 +85,67 @@ func TestAWaitIsBounded(t *testing.T) {
 	s.start(t.Context(), "/", "X-Stall: 1")
 	s.awaitRuns(1)
 	expect.Equal(t, "status", s.get("/").cacheStatus(), miss)
+}
+
+func TestAnIdlePollHoldsUpOnlyTheFirstWhoWaits(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, config{MaxWait: 200 * time.Millisecond}, stalling(t))
+	s.start(t.Context(), "/", "X-Stall: 1")
+	s.awaitRuns(1)
+	expect.Equal(t, "a storable response", s.get("/", "X-Reply: "+fresh).cacheStatus(), miss)
+	expect.Equal(t, "a 304", s.get("/", "X-Status: 304").cacheStatus(), miss)
+	expect.Equal(t, "the first unstorable one", s.get("/").cacheStatus(), miss)
+	expect.Equal(t, "the next", s.get("/").cacheStatus(), bypass)
+}
+
+func TestWaitersThatLeaveDoNotRunTheHandler(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, config{}, stalling(t))
+	s.start(t.Context(), "/", "X-Stall: 1")
+	s.awaitRuns(1)
+
+	// The look-up asks the context for nothing but its end, so the request is waiting once it is asked for its deadline.
+	ctx, leave := context.WithCancel(t.Context())
+	defer leave()
+	w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(leaving{ctx, leave}, http.MethodGet, "/", nil)
+	r.Host = "example.test"
+	s.Handler(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the handler has run") })).ServeHTTP(w, r)
+	expect.Equal(t, "status", w.Code, http.StatusServiceUnavailable)
+}
+
+// leaving is a context that ends when it is asked for its deadline.
+type leaving struct {
+	context.Context
+	leave func()
+}
+
+func (l leaving) Deadline() (time.Time, bool) {
+	l.leave()
+	return l.Context.Deadline()
+}
+
+func TestNobodyWaitsOnAnUncacheableURLWhenRedisIsFull(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	s := siteOn(t, server.Addr, config{}, stalling(t))
+	s.get("/warm")
+	server.Do("CONFIG", "SET", "maxmemory-policy", "noeviction", "maxmemory", "1")
+	s.get("/")
+	s.start(t.Context(), "/", "X-Stall: 1")
+	s.awaitRuns(3)
+	expect.Equal(t, "status", s.get("/").cacheStatus(), bypass)
+	s.get("/", "X-Reply: "+fresh)
+	expect.Equal(t, "after a storable response", s.get("/", "X-Reply: "+fresh).cacheStatus(), miss)
+}
+
+func TestClearEndsAPass(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, config{}, obedient)
+	s.get("/")
+	redistest.Eventually(t, "a miss", func() bool { // the pass is stored in the background, perhaps after a Clear
+		expect.Nil(t, s.Clear(expect.Patient(t)))
+		return s.get("/").cacheStatus() == miss
+	})
 }
 
 func TestAUserDoesNotTurnCachingOffForOthers(t *testing.T) {

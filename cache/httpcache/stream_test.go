@@ -8,7 +8,9 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httptrace"
+	"net/http/httputil"
 	"net/textproto"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -186,4 +188,81 @@ func TestEarlyHints(t *testing.T) {
 	second := s.get("/")
 	same(t, "the final response", first, second, true)
 	expect.Equal(t, "status", second.StatusCode, http.StatusOK)
+}
+
+func TestAResponseThatFailsHalfwayIsNotStored(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, config{}, func(w http.ResponseWriter, r *http.Request) {
+		add(w.Header(), public)
+		if fmt.Fprint(w, "half"); r.Header["X-Fail"] != nil {
+			http.Error(w, "the database is down", http.StatusInternalServerError)
+			return
+		}
+		fmt.Fprint(w, "half")
+	})
+	s.get("/", "X-Fail: 1")
+	for range 20 {
+		expect.Equal(t, "the pass stands", s.get("/", "X-Fail: 1").cacheStatus(), bypass)
+	}
+	expect.Equal(t, "afterwards", s.get("/").body, "halfhalf")
+}
+
+func TestA304DoesNotWaitForALongBody(t *testing.T) {
+	t.Parallel()
+	ended, end := gate(t)
+	refusal := make(chan error, 1)
+	s := newSite(t, config{MaxBodyBytes: 5}, func(w http.ResponseWriter, _ *http.Request) {
+		add(w.Header(), public, `Etag: "a"`)
+		_, err := fmt.Fprint(w, "too long")
+		refusal <- err
+		<-ended
+	})
+	expect.Equal(t, "status", s.get("/", `If-None-Match: "a"`).StatusCode, http.StatusNotModified)
+	expect.Is(t, expect.Event(t, refusal), http.ErrBodyNotAllowed)
+	end()
+}
+
+func TestA304StopsAReverseProxyWithoutAnAbort(t *testing.T) {
+	t.Parallel()
+	origin := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		add(w.Header(), public, `Etag: "a"`, "Content-Length: 1000000000")
+		fmt.Fprint(w, strings.Repeat("x", 100_000))
+		<-r.Context().Done()
+	}))
+	defer origin.Close()
+	panics := make(chan any, 1)
+	s := newSite(t, config{}, httputil.NewSingleHostReverseProxy(expect.Must(url.Parse(origin.URL))).ServeHTTP, func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			defer func() { panics <- recover() }()
+			next.ServeHTTP(w, r)
+		})
+	})
+	expect.Equal(t, "status", s.get("/", `If-None-Match: "a"`).StatusCode, http.StatusNotModified)
+	expect.Equal(t, "the panic", expect.Event(t, panics), nil)
+}
+
+func TestHTTP2(t *testing.T) {
+	t.Parallel()
+	ended, end := gate(t)
+	server := httptest.NewUnstartedServer(newCache(t, redistest.Start(t).Addr, config{}).Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		add(w.Header(), fresh)
+		if fmt.Fprint(w, "half"); r.URL.Path == "/stream" {
+			w.(http.Flusher).Flush()
+			<-ended
+		}
+		fmt.Fprint(w, "half")
+	})))
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	for _, c := range []struct{ target, status string }{{"/", miss}, {"/", hit}, {"/stream", miss}, {"/stream", bypass}} {
+		response := expect.Must(server.Client().Do(expect.Must(http.NewRequestWithContext(expect.Patient(t), http.MethodGet, server.URL+c.target, nil))))
+		defer response.Body.Close()
+		expect.Must(io.ReadFull(response.Body, make([]byte, len("half"))))
+		if c.target == "/stream" {
+			end()
+		}
+		rest := string(expect.Must(io.ReadAll(response.Body)))
+		expect.Equal(t, c.target, response.Proto+response.Header.Get("Cache-Status")+rest, "HTTP/2.0"+c.status+"half")
+	}
 }

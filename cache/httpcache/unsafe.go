@@ -19,10 +19,12 @@ type changer struct {
 	cache  *Cache
 	ctx    context.Context
 	target *url.URL
+	// forwarded has the lines of X-Forwarded-Host.
+	forwarded []string
 }
 
 func (c *Cache) serveUnsafe(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	ch := &changer{cache: c, ctx: r.Context(), target: targetOf(r)}
+	ch := &changer{cache: c, ctx: r.Context(), target: targetOf(r), forwarded: r.Header["X-Forwarded-Host"]}
 	ch.holder = holder{ResponseWriter: w, steward: ch, limit: heldAnswer}
 	// A handler that panics may have written to the database all the same.
 	defer func() {
@@ -50,12 +52,21 @@ func (ch *changer) invalidate() {
 	tags := []string{urlTag(ch.target)}
 	for _, name := range []string{"Location", "Content-Location"} {
 		if reference := firstLine(ch.Header(), name); reference != "" {
-			if u, err := ch.target.Parse(reference); err == nil && u.Scheme == ch.target.Scheme && hostOf(u) == hostOf(ch.target) {
+			if u, err := ch.target.Parse(reference); err == nil && ch.sameOrigin(u) {
 				tags = append(tags, urlTag(u))
 			}
 		}
 	}
 	ch.cache.invalidate(ch.ctx, tags...)
+}
+
+// sameOrigin counts the host that the client asked a proxy for as well as the request's own.
+func (ch *changer) sameOrigin(u *url.URL) bool {
+	same := hostOf(u) == hostOf(ch.target)
+	for host := range members(ch.forwarded) {
+		same = same || hostOf(u) == hostOf(&url.URL{Host: host})
+	}
+	return same && u.Scheme == ch.target.Scheme
 }
 
 // invalidate purges tags for a request, and reports whether that is confirmed. If not, it goes on in the background. Once one

@@ -32,36 +32,6 @@ func TestRowWithALowerIDIsNeitherSkippedNorDeleted(t *testing.T) {
 	})
 }
 
-// The open transaction's rows lie before and between those that the relay must read and delete meanwhile.
-func TestOpenTransactionIsNeitherReadNorWaitedFor(t *testing.T) {
-	for _, level := range []string{"read-uncommitted", "repeatable-read", "serializable"} {
-		t.Run(level, func(t *testing.T) {
-			eachServer(t, func(t *testing.T, d sqltest.Database) {
-				writer, users := single(t, d)
-				slow := writer.begin()
-				writer.record(slow, users, "slow")
-				writer.commit(users, expect.Numbered("a", 50)...)
-				writer.record(slow, users, "slow")
-				writer.commit(users, expect.Numbered("b", 50)...)
-
-				in := newInstance(t, withIsolation(t, d, level), users)
-				in.relay()
-				writer.awaitRows(0)
-				for _, count := range []int{1, 2, 5, batch} { // the plan of a DELETE depends on its size
-					writer.commit(users, expect.Numbered("c", count)...)
-					writer.awaitRows(0)
-				}
-				expect.Nil(t, in.do(expect.Patient(t), users, "d"))
-				expect.Equal(t, "deliveries before the commit", users.count("key slow"), 0)
-
-				expect.Nil(t, slow.Commit())
-				users.await(t, "key slow")
-				expect.Equal(t, "warnings", in.log.Count(failed), 0)
-			})
-		})
-	}
-}
-
 // With one connection, a relay that kept it, or a lock, would stop everything that this test does.
 func TestRelayHoldsNothingWhileItWaitsForRedis(t *testing.T) {
 	each(t, func(t *testing.T, d sqltest.Database) {
@@ -98,33 +68,6 @@ func TestSlowRelayDeletesNoLaterRow(t *testing.T) {
 		quick.awaitRows(0)
 		expect.Equal(t, "deliveries of the later row", slowUsers.count("key b"), 1)
 	})
-}
-
-// Under REPEATABLE READ, deleting a row that another relay has already deleted locks the gap where it was.
-func TestWaitingDeleteLocksNoGap(t *testing.T) {
-	t.Parallel()
-	sqltest.Each(t, func(t *testing.T, d sqltest.Database) {
-		in, users := single(t, d)
-		const insert = "INSERT INTO redlatch_outbox VALUES ('%s', 'user', 'keys', '1:%[1]s', 0)"
-		in.exec(fmt.Sprintf(insert, "b"))
-		in.exec(fmt.Sprintf(insert, "d"))
-		reached, release := users.hang()
-		in.relay()
-		expect.Event(t, reached)
-
-		in.exec("DELETE FROM redlatch_outbox WHERE id = 'b'")
-		in.exec("ALTER TABLE redlatch_outbox FORCE") // which purges the row now, as InnoDB would later
-		otherRelay := in.begin()
-		_, err := otherRelay.Exec("DELETE FROM redlatch_outbox WHERE id = 'd'")
-		expect.Nil(t, err)
-		release()
-		in.awaitLockWait()
-
-		in.exec(fmt.Sprintf(insert, "c"))
-		expect.Nil(t, otherRelay.Commit())
-		in.awaitRows(0)
-		expect.Equal(t, "warnings", in.log.Count(failed), 0)
-	}, sqltest.MySQL)
 }
 
 func TestIdleRelayTakesNoWriteLock(t *testing.T) {

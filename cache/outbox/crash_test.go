@@ -39,8 +39,9 @@ func (stalling) Invalidate(context.Context, ...string) error {
 // doomedWriter is the child process. Its arguments are the driver, the DSN, Redis's URL, and the moment at which to stall.
 func doomedWriter(args []string) {
 	ctx := context.Background()
-	_, prices := openPrices(ctx, args[2])
-	box := expect.Must(outbox.Open(ctx, expect.Must(sql.Open(args[0], args[1])), outbox.Config{}, stalling{prices}))
+	_, cached := openPrices(ctx, args[2])
+	prices := stalling{cached}
+	box := expect.Must(outbox.Open(ctx, expect.Must(sql.Open(args[0], args[1])), outbox.Config{}, prices))
 	log.Fatal(box.Do(ctx, nil, func(tx *sql.Tx, stale *outbox.Recorder) error {
 		_, err := tx.ExecContext(ctx, raisePrice)
 		if err = errors.Join(err, stale.Invalidate(ctx, prices, "tea")); err == nil && args[3] == beforeCommit {

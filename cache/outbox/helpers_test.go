@@ -146,13 +146,6 @@ func each(t *testing.T, test func(t *testing.T, d sqltest.Database)) {
 	sqltest.Each(t, test)
 }
 
-// eachServer is each for what takes a network or two open writers, which SQLite does not have.
-func eachServer(t *testing.T, test func(t *testing.T, d sqltest.Database)) {
-	t.Helper()
-	t.Parallel()
-	sqltest.Each(t, test, sqltest.PostgreSQL, sqltest.MySQL)
-}
-
 // withIsolation changes the level that a server's connections have by default.
 func withIsolation(t *testing.T, d sqltest.Database, level string) sqltest.Database {
 	t.Helper()

@@ -2,7 +2,6 @@ package outbox_test
 
 import (
 	"context"
-	"crypto/rand"
 	"database/sql"
 	"log/slog"
 	"os"
@@ -156,22 +155,6 @@ func TestTableNames(t *testing.T) {
 	})
 }
 
-func TestDocumentedRightsAreEnough(t *testing.T) {
-	eachServer(t, func(t *testing.T, d sqltest.Database) {
-		admin, users := single(t, d)
-		user := "app" + strings.ToLower(rand.Text())
-		admin.exec("CREATE USER " + user + map[sqltest.Kind]string{sqltest.PostgreSQL: " PASSWORD '", sqltest.MySQL: " IDENTIFIED BY '"}[d.Kind] + sqltest.Password + "'")
-		admin.exec("GRANT SELECT, INSERT, DELETE ON redlatch_outbox TO " + user)
-		admin.exec("GRANT SELECT ON redlatch_outbox_version TO " + user)
-
-		d.DSN = strings.Replace(d.DSN, "tester", user, 1)
-		in := newInstance(t, d, users)
-		in.commit(users, "a")
-		in.relay()
-		in.awaitRows(0)
-	})
-}
-
 func TestSQLiteWithoutBusyTimeoutGetsAWarning(t *testing.T) {
 	t.Parallel()
 	warnings := func(dsn string, connections int) int {
@@ -196,11 +179,4 @@ func wantNoPassword(t *testing.T, d sqltest.Database) {
 func TestUnparsableConnectionStringIsNotQuoted(t *testing.T) {
 	t.Parallel()
 	wantNoPassword(t, sqltest.Database{Kind: sqltest.PostgreSQL, DSN: "host = 127.0.0.1 port = none password = " + sqltest.Password})
-}
-
-func TestWrongPasswordIsNotQuoted(t *testing.T) {
-	eachServer(t, func(t *testing.T, d sqltest.Database) {
-		d.DSN = strings.Replace(d.DSN, sqltest.Password, sqltest.Password+"x", 1)
-		wantNoPassword(t, d)
-	})
 }

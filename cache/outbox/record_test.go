@@ -44,14 +44,6 @@ func TestOnlyCommittedRowsAreDelivered(t *testing.T) {
 
 func TestAnyBytes(t *testing.T) { each(t, anyBytes) }
 
-// Behind a connection pooler, drivers are often set to write the arguments into the statement.
-func TestAnyBytesWithoutPreparedStatements(t *testing.T) {
-	eachServer(t, func(t *testing.T, d sqltest.Database) {
-		d.DSN += map[sqltest.Kind]string{sqltest.PostgreSQL: "&default_query_exec_mode=simple_protocol", sqltest.MySQL: "&interpolateParams=true"}[d.Kind]
-		anyBytes(t, d)
-	})
-}
-
 func anyBytes(t *testing.T, d sqltest.Database) {
 	odd := []string{"a", "A", "a ", "a\x00", "\x00", "\xff", "\xfe", "é", "缓存", `'); --\`, "?", "$1", "{table}", "1:a", "1", "01"}
 	names := append([]string{strings.Repeat("\xff", cache.MaxNameLength)}, odd...)
@@ -232,5 +224,31 @@ func TestDoSucceedsThoughItCannotDelete(t *testing.T) {
 		users.intercept(func(context.Context, []string) error { return in.db.Close() })
 		expect.Nil(t, in.do(expect.Patient(t), users, "a"))
 		expect.Equal(t, "rows", newInstance(t, d, users).rows(), 1)
+	})
+}
+
+func TestAWrappedPoolOrAConnectionIsNoTransaction(t *testing.T) {
+	each(t, func(t *testing.T, d sqltest.Database) {
+		in, users := single(t, d)
+		conn := expect.Must(in.db.Conn(t.Context()))
+		defer conn.Close()
+		for _, notATransaction := range []outbox.Execer{struct{ *sql.DB }{in.db}, conn} {
+			expect.Text(t, in.In(notATransaction).Clear(expect.Patient(t), users), "In needs the transaction")
+		}
+	})
+}
+
+func TestAnotherCacheOfTheSameNameIsRefused(t *testing.T) {
+	each(t, func(t *testing.T, d sqltest.Database) {
+		type uncomparable struct {
+			*fake
+			_ []int
+		}
+		ctx, orders := expect.Patient(t), uncomparable{fake: newFake("order")}
+		in := newInstance(t, d, newFake("user"), orders)
+		expect.Text(t, in.do(ctx, newFake("user"), "42"), `another cache named "user"`)
+		expect.Text(t, in.do(ctx, newFake("order"), "42"), `another cache named "order"`)
+		expect.Nil(t, in.do(ctx, orders, "42"))
+		expect.Equal(t, "deliveries", orders.count("key 42"), 1)
 	})
 }

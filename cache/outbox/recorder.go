@@ -5,10 +5,12 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync"
 )
 
-// Execer is an open transaction on the outbox's database: a *sql.Tx, or whatever wraps one.
+// Execer is an open transaction on the outbox's database: a *sql.Tx, or whatever wraps one. What has a PingContext method
+// is taken for a pool or a connection, and refused.
 type Execer interface {
 	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
 }
@@ -54,13 +56,17 @@ func (r *Recorder) record(ctx context.Context, c Cache, k kind, names []string) 
 }
 
 func (r *Recorder) write(ctx context.Context, c Cache, k kind, names []string) error {
-	switch _, pool := r.tx.(*sql.DB); {
+	// A pool or a connection can be pinged, however it is wrapped, and a transaction cannot.
+	_, pool := r.tx.(interface{ PingContext(context.Context) error })
+	switch {
 	case pool || isNil(r.tx):
 		return errors.New("outbox: In needs the transaction of the write; outside it, a row could be delivered before the write commits")
 	case isNil(c):
 		return errors.New("outbox: the cache is nil")
 	case r.outbox.caches[c.Name()] == nil:
 		return fmt.Errorf("outbox: the cache %q was not given to Open, so this outbox could not deliver to it", c.Name())
+	case !same(c, r.outbox.caches[c.Name()]):
+		return fmt.Errorf("outbox: Open was given another cache named %q, which would be invalidated instead; give each its own outbox and table", c.Name())
 	}
 	rows, err := pack(k, names)
 	if err != nil {
@@ -75,6 +81,11 @@ func (r *Recorder) write(ctx context.Context, c Cache, k kind, names []string) e
 		}
 	}
 	return nil
+}
+
+// same reports whether two caches are one. Those that == would panic on can be told apart only by their types.
+func same(a, b Cache) bool {
+	return reflect.TypeOf(a) == reflect.TypeOf(b) && (!reflect.ValueOf(a).Comparable() || a == b)
 }
 
 // outcome returns what has been recorded, or the first failure.

@@ -10,7 +10,6 @@ import (
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/cache/outbox"
 	"github.com/redlatch/redlatch/internal/expect"
-	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/internal/sqltest"
 )
 
@@ -82,28 +81,6 @@ func TestRelayWaitsOutAMissingTable(t *testing.T) {
 		in.exec("ALTER TABLE elsewhere RENAME TO redlatch_outbox")
 		users.await(t, "key a")
 		in.awaitLog(recovered)
-	})
-}
-
-func TestRelayWaitsOutACutBetweenDeliveryAndDeletion(t *testing.T) {
-	eachServer(t, func(t *testing.T, d sqltest.Database) {
-		writer, users := single(t, d)
-		proxy := redistest.NewProxy(t, d.Addr)
-		d.DSN = strings.Replace(d.DSN, d.Addr, proxy.Addr, 1)
-		in := newInstance(t, d, users)
-		reached, release := users.hang()
-		writer.commit(users, "a")
-		in.relay()
-		expect.Event(t, reached)
-		proxy.Cut()
-		release()
-		in.awaitLog("cache=user")
-		expect.Equal(t, "rows", writer.rows(), 1)
-
-		proxy.Heal()
-		writer.awaitRows(0)
-		expect.Equal(t, "deliveries", users.count("key a"), 2)
-		expect.Equal(t, "passwords in the log", in.log.Count(sqltest.Password), 0)
 	})
 }
 

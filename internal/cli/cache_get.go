@@ -64,22 +64,26 @@ func (c caches) entry(ctx context.Context, name, key string) (entryView, error) 
 const stateFound, stateAbsent = "found", "absent"
 
 type entryView struct {
-	Name        string  `json:"name"`
-	Key         string  `json:"key"`
-	RedisKey    string  `json:"redis_key"`
-	State       string  `json:"state"`
-	Age         seconds `json:"age_seconds"`
-	ExpiresIn   seconds `json:"expires_in_seconds"`
-	ValueBytes  int     `json:"value_bytes"`
-	StoredBytes int     `json:"stored_bytes"`
-	Tags        int     `json:"tags"`
-	Value       []byte  `json:"value_base64,omitempty"`
-	Text        string  `json:"value,omitempty"` // only of text, as JSON leaves some control characters as they are
+	Name          string  `json:"name"`
+	NameBytes     []byte  `json:"name_base64,omitempty"`
+	Key           string  `json:"key"`
+	KeyBytes      []byte  `json:"key_base64,omitempty"`
+	RedisKey      string  `json:"redis_key"`
+	RedisKeyBytes []byte  `json:"redis_key_base64,omitempty"`
+	State         string  `json:"state"`
+	Age           seconds `json:"age_seconds"`
+	ExpiresIn     seconds `json:"expires_in_seconds"`
+	ValueBytes    int     `json:"value_bytes"`
+	StoredBytes   int     `json:"stored_bytes"`
+	Tags          int     `json:"tags"`
+	Value         []byte  `json:"value_base64,omitempty"`
+	Text          string  `json:"value,omitempty"` // only of text
 }
 
 func newEntryView(name, key string, e cache.Entry) entryView {
 	v := entryView{
 		Name: name, Key: key, RedisKey: e.RedisKey, State: stateFound, Age: toSeconds(e.Age), ExpiresIn: toSeconds(e.ExpiresIn),
+		NameBytes: exactBytes(name), KeyBytes: exactBytes(key), RedisKeyBytes: exactBytes(e.RedisKey),
 		ValueBytes: len(e.Value), StoredBytes: e.StoredBytes, Tags: e.Tags, Value: e.Value,
 	}
 	if e.Absent {

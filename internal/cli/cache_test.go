@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"reflect"
 	"regexp"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/cache"
+	"github.com/redlatch/redlatch/cache/httpcache"
 	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/redistest"
 )
@@ -137,6 +140,40 @@ func TestCacheGetEscapesControlBytes(t *testing.T) {
 		}
 		expect.Equal(t, "the raw value", execute(t, s.URL(), "cache", "get", "user", key, "--raw"), result{stdout: value})
 	}
+}
+
+func TestCacheGetGivesAnyKeyExactlyInJSON(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	const control, binary = "\x7f\u009b2J", "a\xff"
+	filledCache(t, s.client, "user", map[string]string{control: "a", binary: "b"})
+	execute(t, s.URL(), "cache", "get", "user", control, "--json").want(t, 0, `"key": "\u007f\u009b2J"`)
+
+	var entry entryView
+	check(t, json.Unmarshal([]byte(execute(t, s.URL(), "cache", "get", "user", binary, "--json").stdout), &entry))
+	expect.Equal(t, "the key", string(entry.KeyBytes), binary)
+	expect.Equal(t, "the Redis key exists", s.Do("EXISTS", string(entry.RedisKeyBytes)), "1")
+}
+
+func TestCacheInvalidatePurgesAnHTTPCacheByTag(t *testing.T) {
+	t.Parallel()
+	s, runs := newSite(t), 0
+	pages := expect.Must(httpcache.New(s.client, "pages", httpcache.Config{RedisTimeout: redistest.Patience}))
+	get := func() int {
+		pages.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			runs++
+			w.Header().Set("Cache-Control", "max-age=600")
+			w.Header().Set("Cache-Tag", "home, products")
+		})).ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil))
+		return runs
+	}
+	redistest.Eventually(t, "a hit", func() bool {
+		first := get()
+		return get() == first
+	})
+	before := runs
+	execute(t, s.URL(), "cache", "invalidate", "pages", "--tag", "products").want(t, 0)
+	expect.Equal(t, "runs", get(), before+1)
 }
 
 func TestCacheInvalidateReachesAnotherProcess(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"regexp"
 	"runtime/debug"
+	"strconv"
 	"strings"
 
 	"github.com/redis/go-redis/v9/logging"
@@ -68,7 +69,7 @@ func Main(args []string) int {
 		}
 	}
 	if exit.err != nil {
-		complain(exit.err)
+		complain(exit.err, args...)
 	}
 	return exit.code
 }
@@ -79,9 +80,20 @@ var flagNames = strings.NewReplacer(
 	"Config.Prefix", "--prefix", "Config.Label", "--label",
 )
 
-// complain prints an error as one line.
-func complain(err error) {
-	text := err.Error()
+// hidePasswords takes out of text each argument that is a URL and may hold a password, all but its scheme.
+func hidePasswords(text string, args []string) string {
+	for _, arg := range args {
+		if _, rest, _ := strings.Cut(arg, "://"); strings.Contains(rest, "@") || strings.Contains(rest, "password=") {
+			quoted := strconv.Quote(rest)
+			text = strings.NewReplacer("://"+quoted[1:len(quoted)-1], "://…", "://"+rest, "://…").Replace(text)
+		}
+	}
+	return text
+}
+
+// complain prints an error as one line. args are those of the command that it may quote.
+func complain(err error, args ...string) {
+	text := hidePasswords(err.Error(), args)
 	for _, origin := range []string{"redlatch: ", "lock: ", "cache: "} {
 		text = strings.TrimPrefix(text, origin)
 	}

@@ -50,6 +50,12 @@ func TestMistakesGetOneLineWithTheCure(t *testing.T) {
 		{url, "cache invalidate user 1 --tag=", exitUsage, "is empty"},
 		{url, "cache stat", exitUsage, "unknown command"},
 		{url, "locks lst", exitUsage, "unknown command"},
+		{url, "locks release " + url, exitFailed, `nobody holds "redis://…"`},
+		{url, `locks release redis://:"hunter2\@host`, exitFailed, `nobody holds "redis://…"`},
+		{url, "locks release https://example.test/a", exitFailed, `nobody holds "https://example.test/a"`},
+		{url, "cache stats " + url, exitFailed, `"redis://…"`},
+		{url, "cache get redis://host?password=hunter2 1", exitFailed, `no cache named "redis://…"`},
+		{url, "run job -- " + url, exitNotFound, "redis://…"},
 		{"", "locks list " + url, exitUsage, "--help"},
 		{"", "locks list -url=" + url, exitUsage, "--help"},
 	} {

@@ -108,7 +108,7 @@ func (f *runFlags) run(ctx context.Context, name string, argv []string) error {
 	if err := hold.Unlock(ctx); errors.Is(err, lock.ErrLost) {
 		return &exitError{exitLost, fmt.Errorf("the command on %q was stopped or cannot be trusted: %w", name, err)}
 	} else if err != nil {
-		complain(err) // the command ran under the lock, so its code stands
+		complain(err, name) // the command ran under the lock, so its code stands
 	}
 	if err == nil && code != 0 {
 		return &exitError{code: code}

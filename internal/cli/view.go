@@ -18,11 +18,19 @@ type view interface {
 	text() []string
 }
 
+// rawControl matches the control characters that encoding/json does not escape, though they can steer a terminal.
+var rawControl = regexp.MustCompile(`[\x7f-\x9f]`)
+
 func render(out io.Writer, v view, asJSON bool) error {
 	if asJSON {
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(v)
+		data, err := json.MarshalIndent(v, "", "  ")
+		if err != nil {
+			return err
+		}
+		_, err = fmt.Fprintln(out, rawControl.ReplaceAllStringFunc(string(data), func(control string) string {
+			return fmt.Sprintf(`\u%04x`, []rune(control)[0])
+		}))
+		return err
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	if _, err := io.WriteString(table, strings.Join(v.text(), "\n")+"\n"); err != nil {

@@ -3,7 +3,8 @@
 // methods of the caller's types, so a method promoted from an embedded field cannot hide the other fields.
 //
 // It does not keep the identity of pointers (two pointers to one value come back as pointers to two), spare capacity,
-// a time's monotonic reading, or whether a mutex was locked.
+// a time's monotonic reading, or whether a mutex was locked. A time in a map's key must be in UTC or Local and have no
+// monotonic reading, or it would not be found again. One in Local is found only by a process with the same local zone.
 //
 // # Format
 //

@@ -101,6 +101,20 @@ func TestSharedPartsCannotMultiplyForever(t *testing.T) {
 	expect.Is(t, err, errLarge)
 }
 
+func limitError[V any](v V) error {
+	w := writer{limit: 1 << 16}
+	return w.value(expect.Must(For[V]()).root, unsafe.Pointer(&v), trail{})
+}
+
+func TestStringsAndDigitsCountTowardsTheLimit(t *testing.T) {
+	text, number := strings.Repeat("x", 1<<15), *new(big.Int).Lsh(big.NewInt(1), 8<<15)
+	expect.Nil(t, limitError([]string{text}))
+	expect.Is(t, limitError(text+text+text), errLarge)
+	expect.Is(t, limitError([]string{text, text, text}), errLarge)
+	expect.Is(t, limitError([]big.Int{number, number, number}), errLarge)
+	expect.Is(t, limitError(map[int]big.Int{1: number, 2: number, 3: number}), errLarge)
+}
+
 func TestMutexesComeBackUnlocked(t *testing.T) {
 	type guarded struct {
 		sync.Mutex

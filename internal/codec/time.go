@@ -46,6 +46,12 @@ func neverChanges(t time.Time) bool {
 	return start.IsZero() && end.IsZero()
 }
 
+// keepsIdentity reports whether t comes back equal under ==, which also compares the monotonic reading and the address of the
+// location.
+func keepsIdentity(t time.Time) bool {
+	return t == t.UTC() || t == t.Local() //nolint:staticcheck // It is == that a map uses.
+}
+
 func (w *writer) time(t time.Time) {
 	w.uint64(uint64(t.Unix())) // wraps at the far end of the range, and time.Unix wraps back
 	w.uint32(uint32(t.Nanosecond()))

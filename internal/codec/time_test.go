@@ -71,3 +71,16 @@ func TestOneValueCausesFewFailedLoads(t *testing.T) {
 	}
 	expect.Equal(t, "loads", failed, maxFailedLoads)
 }
+
+func TestATimeInAKeyIsFoundAgainOrRefused(t *testing.T) {
+	now := time.Now()
+	for _, key := range []time.Time{{}, now.UTC(), now.Round(0), time.Unix(1, 0)} {
+		expect.Equal(t, key.String(), roundTrip(map[time.Time]time.Time{key: now.In(newYork)})[key].Equal(now), true)
+	}
+	for _, key := range []time.Time{now, now.In(newYork), now.In(time.FixedZone("", 19800))} {
+		expect.Is(t, appendError(map[time.Time]int{key: 1}), errKey)
+		expect.Is(t, appendError(map[box[[1]date]]int{{[1]date{date(key)}}: 1}), errKey)
+		expect.Is(t, appendError(map[any]int{key: 1}), errKey)
+		expect.Nil(t, appendError(map[*time.Time]int{&key: 1}))
+	}
+}

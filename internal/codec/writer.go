@@ -16,6 +16,7 @@ var (
 	errCycle = errors.New("the value is cyclic")
 	errDeep  = fmt.Errorf("the value is cyclic or nested more than %d deep", maxDepth)
 	errLarge = fmt.Errorf("the value takes more than %d MiB", maxSize>>20)
+	errKey   = errors.New("a time with a zone or a monotonic reading would come back as another key; use its UTC()")
 )
 
 type writer struct {
@@ -28,6 +29,7 @@ type writer struct {
 type trail struct {
 	depth int
 	mark  place
+	key   bool // == on a map's key compares what is here
 }
 
 // place identifies what a pointer, slice or map refers to. An address is not enough: a struct shares it with its first
@@ -53,6 +55,9 @@ func (w *writer) value(n *node, p unsafe.Pointer, at trail) error {
 	case opUint:
 		w.uint64(uint64(*(*uint)(p)))
 	case opString:
+		if !w.fits(len(*(*string)(p))) {
+			return errLarge
+		}
 		w.string(*(*string)(p))
 	case opArray:
 		return w.elements(n.elem, p, n.count, at)
@@ -80,6 +85,9 @@ func (w *writer) value(n *node, p unsafe.Pointer, at trail) error {
 	case opEmpty:
 		w.byte(0)
 	case opTime:
+		if at.key && !keepsIdentity(*(*time.Time)(p)) {
+			return errKey
+		}
 		w.time(*(*time.Time)(p))
 	case opLocation:
 		return w.location(*(**time.Location)(p))
@@ -92,6 +100,8 @@ func (w *writer) value(n *node, p unsafe.Pointer, at trail) error {
 	}
 	return nil
 }
+
+func (w *writer) fits(more int) bool { return int64(len(w.buf))+int64(more) <= w.limit }
 
 // reference writes the pointer, slice or map that is at p and refers to target.
 func (w *writer) reference(target place, p unsafe.Pointer, at trail) error {
@@ -109,6 +119,7 @@ func (w *writer) reference(target place, p unsafe.Pointer, at trail) error {
 	case int64(len(w.buf))+least > w.limit:
 		return errLarge
 	}
+	at.key = false
 	if at.depth++; at.depth&(at.depth-1) == 0 {
 		at.mark = target
 	}
@@ -132,20 +143,28 @@ func (w *writer) elements(n *node, p unsafe.Pointer, count int, at trail) error 
 		if err := w.value(n, unsafe.Add(p, i*n.size), at); err != nil {
 			return within(fmt.Sprintf("[%d]", i), err)
 		}
+		if !w.fits(0) { // big numbers can share their digits too
+			return errLarge
+		}
 	}
 	return nil
 }
 
 func (w *writer) entries(n *node, m reflect.Value, at trail) error {
 	key, elem := reflect.New(n.key.typ), reflect.New(n.elem.typ)
+	inKey := at
+	inKey.key = true
 	for entry := m.MapRange(); entry.Next(); {
 		key.Elem().SetIterKey(entry)
-		if err := w.value(n.key, key.UnsafePointer(), at); err != nil {
+		if err := w.value(n.key, key.UnsafePointer(), inKey); err != nil {
 			return within("[key]", err)
 		}
 		elem.Elem().SetIterValue(entry)
 		if err := w.value(n.elem, elem.UnsafePointer(), at); err != nil {
 			return within("[]", err) // the key is the user's data, and errors get logged
+		}
+		if !w.fits(0) {
+			return errLarge
 		}
 	}
 	return nil

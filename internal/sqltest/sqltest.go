@@ -62,13 +62,15 @@ func Kinds() []Kind {
 	return kinds
 }
 
-// Each runs test once for each of Kinds, as parallel subtests. If only is given, it leaves out the other kinds.
+// Each runs test once for each of Kinds, as parallel subtests. If only is given, it leaves out the other kinds. A
+// test that leaves out SQLite belongs behind the build tag sqlservers, which `make test-all` sets.
 func Each(t *testing.T, test func(t *testing.T, d Database), only ...Kind) {
 	t.Helper()
-	for _, kind := range Kinds() {
-		if len(only) > 0 && !slices.Contains(only, kind) {
-			continue
-		}
+	kinds := slices.DeleteFunc(Kinds(), func(kind Kind) bool { return len(only) > 0 && !slices.Contains(only, kind) })
+	if len(kinds) == 0 {
+		t.Fatalf("it needs a server for one of %v; run make test-all", only)
+	}
+	for _, kind := range kinds {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
 			test(t, New(t, kind))
