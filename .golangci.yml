@@ -56,15 +56,19 @@ linters:
             - github.com/zeebo/xxh3
             - go.uber.org/goleak
             - pgregory.net/rapid
-        features: # nothing heavy, and no other feature
-          files: ["${base-path}/lock/*.go", "${base-path}/bloom/*.go", "${base-path}/cache/*.go", "!$test"]
+        features: # nothing heavy
+          files: ["${base-path}/lock/*.go", "${base-path}/bloom/*.go", "${base-path}/cache/*.go", "${base-path}/ratelimit/*.go",
+            "${base-path}/queue/*.go", "${base-path}/stock/*.go", "!$test"]
           list-mode: strict
           allow:
             - $gostd
             - github.com/klauspost/compress/s2
             - github.com/maypok86/otter/v2
             - github.com/zeebo/xxh3
+            - golang.org/x/sync
+            - golang.org/x/time/rate
             - github.com/redlatch/redlatch$
+            - github.com/redlatch/redlatch/queue$
             - github.com/redlatch/redlatch/internal
         command:
           files: ["**/internal/cli/**", "!$test"]

@@ -69,6 +69,9 @@ func New(settings Settings) *Client {
 // Settings returns what the client was made with.
 func (c *Client) Settings() *Settings { return &c.settings }
 
+// Done is closed once Close has drained the parts.
+func (c *Client) Done() <-chan struct{} { return c.ctx.Done() }
+
 // Shared returns the client's one P, which build makes on first use.
 func Shared[P Part](c *Client, build func(*Client) P) (P, error) {
 	c.partsMu.Lock()

@@ -1,0 +1,75 @@
+package stock
+
+import (
+	"context"
+	"iter"
+	"time"
+)
+
+// Store keeps items and their sales durably, and is the truth about both. Package sqlstore has one; only a Shelf calls
+// it. One store serves one prefix.
+//
+// Every method is atomic, safe for concurrent use by many processes, and safe to repeat. Arguments have been validated.
+// Ids are any bytes and are compared exactly. Times are kept to the microsecond, and a zero time stays zero. A method that
+// takes one item returns ErrNoItem if it is absent or removed.
+type Store interface {
+	// Create adds the items that are absent, with generation 1 and revision 1, and returns only those that it added. An item
+	// that exists is left alone. A removed one with no sales is replaced, with its restocks forgotten and a higher
+	// generation and revision. It fails with ErrConflict, naming the item, if one exists with another first quantity or
+	// PerBuyer, or was removed and has sales.
+	Create(ctx context.Context, items []Item) ([]StoredItem, error)
+
+	// Item returns an item, even a removed one.
+	Item(ctx context.Context, id string) (StoredItem, error)
+
+	// IDs yields the items that are not removed.
+	IDs(ctx context.Context) iter.Seq2[string, error]
+
+	// Restock adds to the quantity, once for each restock id of the item. It fails with ErrConflict if that id came with
+	// another quantity, and with ErrInvalid if the sum would pass MaxQuantity.
+	Restock(ctx context.Context, id, restock string, quantity int64) (StoredItem, error)
+
+	// Reschedule sets the opening and closing times.
+	Reschedule(ctx context.Context, id string, opens, closes time.Time) (StoredItem, error)
+
+	// Remove marks an item as removed and raises its generation. Its sales are kept. A repeat returns nil.
+	Remove(ctx context.Context, id string) error
+
+	// Fence raises the generation, so that Sales from then on misses no sale of an earlier one. It also sets the count of
+	// sold units to the sum of the sales that are not refunded.
+	Fence(ctx context.Context, id string) (StoredItem, error)
+
+	// Sales yields an item's sales, refunded ones included, with no Generation. Each sale that was recorded before the call
+	// comes exactly once.
+	Sales(ctx context.Context, id string) iter.Seq2[Sale, error]
+
+	// Record commits the groups that it accepts in one transaction, and says which those are. A group is one order's sales,
+	// of different items, or one refund; it is accepted whole or not at all. The same group may come twice.
+	//
+	// A group is refused if, for any of its sales, the item is absent, removed or has another generation; or the sold units
+	// would pass the quantity, or the buyer's would pass PerBuyer; or the order is recorded with another buyer or quantity.
+	// A sale that is already recorded changes nothing, even if it has been refunded since. The refund of a sale that is not
+	// recorded is recorded as a refunded sale. After an error, the transaction may or may not have committed.
+	Record(ctx context.Context, groups [][]Sale) (accepted []bool, err error)
+}
+
+// StoredItem is an item in a Store. Its Quantity includes restocks.
+type StoredItem struct {
+	Item
+	// FirstQuantity is the quantity that it was created with.
+	FirstQuantity int64
+	// Sold is the count of units that the store's guard holds against Quantity.
+	Sold int64
+	// Revision rises with each restock and change of times.
+	Revision int64
+	// Generation names the copy in Redis whose sales the store accepts.
+	Generation int64
+	Removed    bool
+}
+
+// Sale is a confirmed reservation in a Store.
+type Sale struct {
+	Reservation
+	Refunded   bool
+	Generation int64
+}
