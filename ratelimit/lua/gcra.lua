@@ -1,0 +1,51 @@
+-- The GCRA rule. A value is '1 <num> <den> <micros> <parts>': a permit refills in num/den microseconds, and the bucket is
+-- full at micros + parts/den. Every time is such a pair of whole numbers, so nothing is rounded.
+--
+-- head is the value up to micros. cost is what a request adds to the debt, the time until the bucket is full, and slack is
+-- the highest debt at which it is granted. The state is the debt.
+local function gcra(head, den, cost, costParts, slack, slackParts)
+  den, cost, costParts, slack, slackParts = den + 0, cost + 0, costParts + 0, slack + 0, slackParts + 0
+  local own, layout = '^' .. head .. '([1-9]%d*) (%d+)$', head .. '%d %d'
+  local lastDebt, lastParts, lastValue  -- all idle keys get the same value
+
+  -- convert reads what a limiter of another rate has written, and returns the debt for as many permits at this rate, and
+  -- whether this rate is the faster.
+  local function convert(value)
+    local num, oldDen, full, parts = match(value, '^1 ([1-9]%d*) ([1-9]%d*) ([1-9]%d*) (%d+)$')
+    if not num or #full > 16 or parts + 0 >= oldDen + 0 then return nil end
+    local ratio = match(head, '^1 (%d+)') / den / (num / oldDen)
+    local debt = math.max(ceil((full - now + parts / oldDen) * ratio), 0)
+    if ratio < 1 then return debt, true end
+    -- Such a debt denies, so the cap is never stored: the bucket goes on refilling at the faster rate.
+    return math.min(debt, slack + cost + 1), false
+  end
+
+  return function(value, requests)
+    local debt, parts, changed = 0, 0, false
+    if value then
+      local full, fullParts = match(value, own)
+      if full then
+        debt, parts = full - now, fullParts + 0
+        if #full > 16 or parts >= den then return nil, nil, FOREIGN end
+        if debt < 0 then debt, parts = 0, 0 end
+      else
+        debt, changed = convert(value)
+        if not debt then return nil, nil, FOREIGN end
+        changed = changed and requests > 0  -- even a denial speeds the refill up, or its RetryAfter would be false
+      end
+    end
+
+    local found, foundParts = (debt > 0 or parts > 0) and debt or nil, parts
+    for _ = 1, requests do
+      if debt > slack or debt == slack and parts > slackParts then break end
+      debt, parts, changed = debt + cost, parts + costParts, true
+      if parts >= den then debt, parts = debt + 1, parts - den end
+    end
+    if not changed then return nil, nil, found, foundParts end
+
+    if debt ~= lastDebt or parts ~= lastParts then
+      lastDebt, lastParts, lastValue = debt, parts, format(layout, now + debt, parts)
+    end
+    return lastValue, now + debt + 1, found, foundParts
+  end
+end
