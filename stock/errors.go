@@ -12,7 +12,7 @@ var (
 	// ErrEnded means that it is past Item.Closes.
 	ErrEnded = errors.New("stock: the sale has ended")
 
-	// ErrExpired means that the order's hold lapsed, or was lost with Redis's data. Its units may be somebody else's.
+	// ErrExpired means that the order's hold lapsed. Its units may be somebody else's.
 	ErrExpired = errors.New("stock: the hold has expired")
 	// ErrCancelled means that the order was cancelled or refunded.
 	ErrCancelled = errors.New("stock: the order was cancelled")
@@ -30,6 +30,8 @@ var (
 	ErrConflict = errors.New("stock: conflict")
 	// ErrStoreMismatch means that the item and the shelf differ in whether sales go to a Store, or to which.
 	ErrStoreMismatch = errors.New("stock: the item does not go with this shelf's Config.Store")
+	// ErrStoreFailed comes with an error of the Store. The same call may succeed later.
+	ErrStoreFailed = errors.New("stock: the store failed")
 	// ErrInvalid means that an argument is empty or out of range.
 	ErrInvalid = errors.New("stock: invalid argument")
 

@@ -6,20 +6,14 @@
 --       script's own
 --#include observe.lua
 --#include epoch.lua
+--#include declared.lua
 local roster, lease, seen, lockTable = KEYS[1], ARGV[1] + 0, ARGV[2], ARGV[3]
-local RESTART = 1
 
 call('HDEL', roster, '')  -- a full server lets a script write once it has deleted
 local stored = call('HMGET', roster, 'epoch', 'sequence', 'born')
 local epoch = readEpoch(roster, stored[1], seen, lease)
 if not epoch then return redis.error_reply('FORMAT ' .. roster .. ' was written by a newer release') end
-
--- A server that has just started may have forgotten members, unless the prefix was declared fresh on it, which the lock
--- tables record. The table is not among KEYS, or this script would stop while their slot migrates.
-if not stored[1] and epoch.cause == RESTART then
-  local header = redis.pcall('HGET', lockTable, 'epoch')
-  if type(header) == 'string' and find(header, calm, 1, true) == 1 then epoch.opens = 0 end
-end
+honourFresh(epoch, stored[1], lockTable)
 
 -- Channels are the same in every database of a server, so messages name the roster by the time of its birth.
 local sequence, born = stored[2], stored[3] or format('%016d', now)

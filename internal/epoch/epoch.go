@@ -10,7 +10,7 @@ import (
 	"github.com/redlatch/redlatch/internal/script"
 )
 
-// Lua has the files that a feature's scripts include: observe.lua, and after it epoch.lua.
+// Lua has the files that a feature's scripts include: observe.lua, after it epoch.lua, and then declared.lua.
 //
 //go:embed lua
 var Lua embed.FS

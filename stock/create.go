@@ -1,0 +1,150 @@
+package stock
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+)
+
+// Create puts an item on sale. It is safe to call whenever a service starts: an item that exists is never refilled, and keeps
+// its times. If it was created with another Quantity or PerBuyer, the error is ErrConflict.
+//
+// Without a Store, an item that Redis is known to have lost gives ErrStopped. So that those who know can say so, a new item
+// waits for up to MaxLease after Redis may have lost data, as a lock does.
+func (s *Shelf) Create(ctx context.Context, item Item) error { return s.CreateAll(ctx, []Item{item}) }
+
+// CreateAll is Create for many items. All are checked before any is made. After an ErrUnknownOutcome some may exist.
+func (s *Shelf) CreateAll(ctx context.Context, items []Item) error {
+	items, ids, err := checkItems(items)
+	if err != nil || len(items) == 0 {
+		return err
+	}
+	reports, err := s.vouch(ctx, ids...)
+	if err != nil {
+		return err
+	}
+	if s.store != nil {
+		return s.createStored(ctx, items, reports)
+	}
+	for {
+		var missing []Item
+		var entries []entry
+		for i, r := range reports {
+			if err := checkExisting(items[i], r); err != nil {
+				return err
+			}
+			if r.status == absent {
+				missing = append(missing, items[i])
+				entries = append(entries, newEntry(StoredItem{Item: items[i], FirstQuantity: items[i].Quantity, Revision: 1}))
+			}
+		}
+		if items = missing; len(items) == 0 {
+			return nil
+		}
+		if err := s.awaitCatalog(ctx); err != nil {
+			return err
+		}
+		if reports, _, err = s.visit(ctx, "create", entries); err != nil {
+			return cutShort(err)
+		}
+	}
+}
+
+// checkItems returns the items with their defaults, and their ids.
+func checkItems(given []Item) (items []Item, ids []string, err error) {
+	seen := make(map[string]bool, len(given))
+	for _, item := range given {
+		if err := item.Validate(); err != nil {
+			return nil, nil, fmt.Errorf("%w (item %.40q)", err, item.ID)
+		}
+		if seen[item.ID] {
+			return nil, nil, fmt.Errorf("%w: item %q is given twice", ErrInvalid, item.ID)
+		}
+		item.Retention = cmp.Or(item.Retention, DefaultRetention)
+		seen[item.ID], items, ids = true, append(items, item), append(ids, item.ID)
+	}
+	return items, ids, nil
+}
+
+// checkExisting compares an item with what Redis has under its id, on a shelf with no store.
+func checkExisting(item Item, r *report) error {
+	switch {
+	case r.status == absent:
+		return nil
+	case r.status == foreign:
+		return foreignItem(item.ID)
+	case r.generation != 0:
+		return needsStore(item.ID)
+	case r.status != live:
+		return stoppedItem(item.ID, r)
+	case r.first != item.Quantity || r.perBuyer != item.PerBuyer:
+		return fmt.Errorf("%w: item %q was created with quantity %d and a limit per buyer of %d; use Restock to add units",
+			ErrConflict, item.ID, r.first, r.perBuyer)
+	}
+	return nil
+}
+
+// awaitCatalog waits out the pause after Redis may have lost data.
+func (s *Shelf) awaitCatalog(ctx context.Context) error {
+	r, _, _, err := s.survey(ctx, "0")
+	if err != nil || !r.paused() {
+		return err
+	}
+	left := time.Duration(r.opens-r.now) * time.Microsecond
+	s.client.Settings().Logger.Warn("stock: Redis has just started, or may have lost data; a new item waits until other clients could report it as lost",
+		"wait", left.Round(time.Millisecond), "prefix", string(s.client.Settings().Keys))
+	select {
+	case <-time.After(left):
+	case <-ctx.Done():
+	case <-s.client.Done():
+	}
+	return s.refusal(ctx)
+}
+
+// createStored makes items in the store, and then in Redis. One that gets no further than the store is rebuilt on first use.
+func (s *Shelf) createStored(ctx context.Context, items []Item, reports []*report) error {
+	// The store would offer again what was sold without it.
+	if err := each(ctx, reports, func(ctx context.Context, i int, r *report) error {
+		switch r.status {
+		case absent:
+			return nil
+		case foreign:
+			return foreignItem(items[i].ID)
+		}
+		_, err := s.storedItem(ctx, items[i].ID, r)
+		return err
+	}); err != nil {
+		return err
+	}
+	added, err := s.store.Create(ctx, items)
+	if err = storeError(ctx, err); err != nil {
+		return cutShort(err)
+	}
+	entries := make([]entry, len(added))
+	for i, item := range added {
+		entries[i] = newEntry(item)
+	}
+	_, _, err = s.visit(ctx, "create", entries)
+	return cutShort(err)
+}
+
+// storedItem reads from the store an item that Redis has reported on.
+func (s *Shelf) storedItem(ctx context.Context, id string, r *report) (StoredItem, error) {
+	item, err := fromStore(ctx, func(ctx context.Context) (StoredItem, error) { return s.store.Item(ctx, id) })
+	switch missing := errors.Is(err, ErrNoItem); {
+	case missing && r.status == absent:
+		return item, noItem(id)
+	case missing && r.generation != 0:
+		return item, fmt.Errorf("%w: %q is in Redis but not in this store; give the database that it was created with", ErrStoreMismatch, id)
+	case missing, item.Removed && r.status == unstored:
+		return item, fmt.Errorf("%w: %q was created without a store; use a shelf without one, or another id", ErrStoreMismatch, id)
+	}
+	return item, err
+}
+
+func newEntry(item StoredItem) entry {
+	return entry{item.ID, termsOf(item).String(), strconv.FormatInt(item.Generation, 10)}
+}

@@ -1,0 +1,79 @@
+-- Keeps the list of items, which tells one that Redis has lost from one that was removed or never made. An entry is "live",
+-- or the item's clock at its removal. Running this twice is harmless: an item that exists is never made again.
+--
+-- KEYS  the catalog; items
+-- ARGV  those of item.lua; the clock that the client has seen in the catalog; the lock table in its slot; the action; then
+--         survey  a cursor
+--         vouch   for each item the clock that the client has seen there, and two empty arguments
+--         create  the same, with its terms and its generation or 0
+--         remove  the same, with the id of the client's claim and an empty one
+-- Reply the catalog's clock; now; when a new item may be made; then for survey the next cursor and the live items, or else the
+--       report of each item.
+--#include item.lua
+--#include declared.lua
+local catalog, seen, lockTable, action = KEYS[1], ARGV[3], ARGV[4], ARGV[5]
+local REMEMBER_REMOVAL = 7 * 24 * 3600 * 1000000
+
+local header = call('HGET', catalog, 'epoch')
+local epoch = readEpoch(catalog, header, seen, maxLease)
+if not epoch then return redis.error_reply('FORMAT ' .. catalog .. ' was written by a newer release') end
+honourFresh(epoch, header, lockTable)
+local paused = epoch.opens > now
+
+local reply, entries = {'', '', ''}, {}
+
+local function survey(cursor)
+  local page = call('HSCAN', catalog, cursor, 'MATCH', 'i*', 'COUNT', 100)
+  reply[4] = page[1]
+  for i = 1, #page[2], 2 do
+    local field, removed = page[2][i], tonumber(page[2][i + 1])
+    if not removed then
+      reply[#reply + 1] = sub(field, 2)
+    elseif removed + REMEMBER_REMOVAL < now then
+      call('HDEL', catalog, field)
+    end
+  end
+end
+
+local function visit(key, itemSeen, text, generation)
+  local item, field = openItem(key, itemSeen), 'i' .. sub(key, #catalog + 2)
+  local entry = call('HGET', catalog, field)
+  local wanted = item.epoch and 'live' or entry
+  if action == 'remove' and item.claim == text then
+    call('UNLINK', key)
+    wanted = format('%d', math.max(item.epoch.clock, now))
+    item = openItem(key, 0)
+  elseif item.status == 'absent' then
+    local lost = entry == 'live' or itemSeen + 0 > (tonumber(entry or '') or 0)
+    -- A store knows by itself whether an item is new. Without one, a pause gives clients time to vouch for lost items.
+    if action == 'create' and (hasStore or not lost and not paused) then
+      begin(item, 0)
+      readTerms(item, text)
+      item.status, item.generation, wanted = 'live', hasStore and generation, 'live'
+      put(item, 'terms', text)
+      if hasStore then put(item, 'generation', generation) end
+    elseif lost and not hasStore then
+      begin(item, itemSeen)
+      halt(item, 'stopped')
+      wanted = 'live'
+    end
+  end
+  save(item)
+  if wanted ~= entry then
+    entries[#entries + 1] = field
+    entries[#entries + 1] = wanted
+  end
+  return report(item)
+end
+
+if action == 'survey' then survey(ARGV[6]) end
+for i = 2, #KEYS do reply[i + 2] = visit(KEYS[i], ARGV[3 * i], ARGV[3 * i + 1], ARGV[3 * i + 2]) end
+
+if #entries > 0 or epoch.history and (header or paused) then
+  epoch.clock = math.max(epoch.clock + 1, now)
+  call('HDEL', catalog, '')  -- so that a full server takes the rest
+  call('HSET', catalog, 'epoch', epochHeader(epoch), unpack(entries))
+  if epoch.history then call('HSET', catalog, 'epoch:history', epoch.history) end
+end
+reply[1], reply[2], reply[3] = format('%d', epoch.clock), format('%d', now), format('%d', epoch.opens)
+return reply
