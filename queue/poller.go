@@ -1,14 +1,12 @@
 package queue
 
 import (
-	"errors"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/backoff"
 	"github.com/redlatch/redlatch/internal/lease"
-	"github.com/redlatch/redlatch/internal/script"
 )
 
 // An idle worker asks this often, with hints and without.
@@ -91,15 +89,14 @@ func (p *poller) poll() error {
 		p.unsure = p.unsure || room > 0
 	})
 	term := lease.Term{Sent: lease.Now(), Length: p.config.Lease}
-	due := term.Sent >= p.auditAt
-	audit := due && holding
+	audit := term.Sent >= p.auditAt
 
 	ctx, cancel := p.patience()
 	defer cancel()
 	texts, err := p.store.run(ctx, pollScript, p.consumer, micros(term.Length), strconv.Itoa(p.config.MaxAttempts),
 		strconv.Itoa(room), flag(holding), flag(audit), flag(takesSuspect))
 	if err != nil {
-		if _, replied := errors.AsType[*script.Error](err); script.Unsent(err) || errors.Is(err, errForeign) || replied && !script.Transient(err) {
+		if !mayHaveRun(err) {
 			p.update(func() { p.unsure = wasUnsure })
 		}
 		return err
@@ -121,7 +118,7 @@ func (p *poller) poll() error {
 	})
 	p.pause.Reset()
 	p.failing = false
-	if due {
+	if audit {
 		p.auditAt = term.RenewAt()
 	}
 	if room > 0 || g.wait == 0 {

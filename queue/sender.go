@@ -67,8 +67,9 @@ func (s *store) submit(ctx context.Context, via *sender, args []string) (answers
 		via.batcher.Add(r, s.keys.Shard, via.priority, weight)
 		select {
 		case err := <-r.done:
-			answers, unsure = r.answers, unsure || script.ReplyLost(err)
-			return explain(err)
+			err = explain(err)
+			answers, unsure = r.answers, unsure || mayHaveRun(err)
+			return err
 		case <-ctx.Done():
 			unsure = true
 			return ctx.Err()

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -80,6 +81,14 @@ func (s *store) persist(ctx context.Context, request func() error) error {
 
 // moving reports whether a call was turned away because the queue's keys are split between two nodes.
 func moving(err error) bool { return script.HasCode(err, "TRYAGAIN") || script.HasCode(err, "ASK") }
+
+// mayHaveRun reports whether a call that ended so may have taken effect. An error reply says that it has not.
+func mayHaveRun(err error) bool {
+	if e, ok := errors.AsType[*script.Error](err); ok {
+		return e.Code == "" && !e.Unsent
+	}
+	return !errors.Is(err, errForeign)
+}
 
 func explain(err error) error {
 	switch {

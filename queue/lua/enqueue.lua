@@ -17,7 +17,7 @@ local fields = {}
 for i = 1, (#ARGV - FIRST + 1) / 3 do fields[i] = 'i:' .. ARGV[FIRST + 3 * i - 3] end
 local records = call('HMGET', state, unpack(fields))
 
-local answers, added, set, size, largest = {}, {}, {}, 0, header.largest
+local answers, added, set, size, largest, large = {}, {}, {}, 0, header.largest, nil
 for i, field in ipairs(fields) do
   local at = FIRST + 3 * i - 3
   local id, payload, token, record = ARGV[at], ARGV[at + 1], ARGV[at + 2], records[i]
@@ -36,13 +36,13 @@ for i, field in ipairs(fields) do
     else
       entry = call('XADD', jobs, '*', 'id', id, 'payload', payload)
     end
-    if #payload > largest then largest = #payload end
+    if #payload > MOST_BYTES / MOST_JOBS then largest, large = math.max(largest, #payload), entry end
     answers[i], added[field], set[size + 1], set[size + 2], size = '1', true, field, token .. 'u' .. entry, size + 2
   end
 end
 
 if size > 0 then
-  if largest > header.largest then set[size + 1], set[size + 2] = 'largest', int(largest) end
+  if large then call('HSET', state, 'largest', int(largest), 'large', large) end
   call('HSET', state, unpack(set))
   hint()
 end

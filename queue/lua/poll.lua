@@ -28,10 +28,11 @@ if audit then
   reply[3] = int(size - 3)
 end
 
-local room, audited = math.min(wanted, readable()), size
+local room, audited, bytes = math.min(wanted, MOST_JOBS), size, 0
 
 -- deliver passes on a job that the consumer now has, unless it has come up before its time.
 local function deliver(entry, ticket, text, fields)
+  bytes = bytes + #(fields[4] or '')
   if dueAt(fields) > now then return park(entry, ticket - 1, dueAt(fields)) end
   reply[size + 1], reply[size + 2], reply[size + 3], reply[size + 4] = entry, text, fields[2], fields[4] or ''
   size = size + 4
@@ -51,16 +52,19 @@ if suspect then
 end
 
 local ripe = room > 0 and call('ZRANGEBYSCORE', due, '-inf', int(now), 'LIMIT', '0', int(room)) or {}
-if #ripe > 0 then call('ZREM', due, unpack(ripe)) end
 for _, entry in ipairs(ripe) do
+  if bytes >= MOST_BYTES then break end
+  call('ZREM', due, entry)
   local ticket = ticketOf(entry, PARKED)  -- nil for a delayed job that the group has yet to read
   if ticket then claim(entry, ticket) end
   room = room - 1
 end
 
+room = bytes < MOST_BYTES and math.min(room, readable()) or 0
 local streams = room > 0 and call('XREADGROUP', 'GROUP', GROUP, consumer, 'COUNT', int(room), 'STREAMS', jobs, '>')
 for _, job in ipairs(streams and streams[1] and streams[1][2] or {}) do
   if job[2][5] then call('ZREM', due, job[1]) end
+  if job[1] == header.large then call('HDEL', state, 'largest', 'large') end
   deliver(job[1], 1, '1', job[2])
   room = room - 1
 end

@@ -17,12 +17,12 @@ local MOST_JOBS, MOST_BYTES = 128, 1048576
 -- An id's record starts with the token of the call that added it.
 local TOKEN = 16
 
-local stored = call('HMGET', state, 'format', 'resting', 'hungry', 'largest', 'until', 'tend', 'sweep', 'cursor', 'mend')
+local stored = call('HMGET', state, 'format', 'resting', 'hungry', 'largest', 'until', 'tend', 'sweep', 'cursor', 'mend', 'large')
 if stored[1] and stored[1] ~= '1' then return redis.error_reply('FORMAT unknown') end
 local header = {
   format = stored[1], resting = stored[2], hungry = stored[3], largest = tonumber(stored[4] or 0),
   kept = tonumber(stored[5] or 0), tend = tonumber(stored[6] or 0), sweep = tonumber(stored[7] or 0),
-  cursor = stored[8] or '0', mend = stored[9],
+  cursor = stored[8] or '0', mend = stored[9], large = stored[10],
 }
 
 local time = call('TIME')
@@ -38,7 +38,7 @@ local function after(entry)
   return millis .. '-' .. int(sequence + 1)
 end
 
--- readable is how many entries one script may read.
+-- readable is how many unread entries one script may ask for. header.largest bounds their sizes, up to the entry header.large.
 local function readable() return math.max(1, math.min(MOST_JOBS, math.floor(MOST_BYTES / (header.largest + 1)))) end
 
 -- read returns an entry's fields, or nil if it is gone.

@@ -14,6 +14,7 @@ local function open()
   if not grouped then
     call('XGROUP', 'CREATE', jobs, GROUP, '0', 'MKSTREAM')
     call('UNLINK', due)
+    call('HDEL', state, 'largest', 'large')
   elseif not (marked and header.format) then
     header.mend = '-'
     call('HSET', state, 'mend', '-')
