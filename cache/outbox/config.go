@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log/slog"
 	"time"
+
+	"github.com/redlatch/redlatch/internal/sqlkit"
 )
 
 // The values that a zero Config stands for.
@@ -43,13 +45,10 @@ func (c Config) withDefaults() (Config, error) {
 	c.Table = cmp.Or(c.Table, DefaultTable)
 	c.PollInterval = cmp.Or(c.PollInterval, DefaultPollInterval)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
-	switch {
-	case c.Dialect != "" && dialects[c.Dialect] == nil:
-		return c, fmt.Errorf("outbox: Config.Dialect is %q; %s", c.Dialect, useDialect)
-	case !tableName.MatchString(c.Table):
-		return c, fmt.Errorf("outbox: Config.Table is %q; use name or schema.name, each of up to 55 lower-case letters, digits and underscores, not starting with a digit",
-			c.Table)
-	case c.PollInterval < shortestPollInterval || c.PollInterval > longestPollInterval:
+	if err := pkg.CheckConfig(sqlkit.Dialect(c.Dialect), c.Table, sqlkit.VersionSuffix); err != nil {
+		return c, err
+	}
+	if c.PollInterval < shortestPollInterval || c.PollInterval > longestPollInterval {
 		return c, fmt.Errorf("outbox: Config.PollInterval is %v; use %v to %v", c.PollInterval, shortestPollInterval, longestPollInterval)
 	}
 	return c, nil

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/backoff"
 )
 
 // courier is the part of a relay that delivers one cache's rows.
@@ -13,7 +14,7 @@ type courier struct {
 	table   *table
 	cache   Cache
 	woken   chan struct{}
-	pause   backoff
+	pause   backoff.Pause
 	trouble troubleLog
 
 	// after is the id at which the current pass over the table goes on. Every pass starts from the beginning, since a
@@ -27,7 +28,7 @@ type courier struct {
 func newCourier(o *Outbox, c Cache) *courier {
 	return &courier{
 		table: o.table, cache: c, woken: make(chan struct{}, 1),
-		pause: backoff{first: o.pollInterval}, trouble: troubleLog{logger: o.logger.With("cache", c.Name())},
+		pause: newPause(o.pollInterval), trouble: troubleLog{logger: o.logger.With("cache", c.Name())},
 	}
 }
 
@@ -49,7 +50,7 @@ func (c *courier) run(ctx context.Context) {
 			if ctx.Err() == nil {
 				c.trouble.note(err)
 			}
-			if !c.pause.wait(ctx) {
+			if !c.pause.Wait(ctx) {
 				return
 			}
 		}
@@ -66,7 +67,7 @@ func (c *courier) pass(ctx context.Context) error {
 		delivered, cacheErr := c.deliverBatch(ctx, rows)
 		sqlErr := c.table.remove(ctx, delivered)
 		if len(delivered) > 0 && sqlErr == nil {
-			c.pause.reset()
+			c.pause.Reset()
 		}
 		if err := errors.Join(cacheErr, sqlErr); err != nil {
 			c.failure = cmp.Or(c.failure, err)

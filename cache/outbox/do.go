@@ -17,7 +17,7 @@ import (
 // breaks, the write may or may not stand, but the recorded invalidations share its fate.
 func (o *Outbox) Do(ctx context.Context, options *sql.TxOptions, work func(tx *sql.Tx, stale *Recorder) error) error {
 	var recorded map[string][]row
-	if err := transact(ctx, o.table.db, options, func(tx *sql.Tx) (err error) {
+	if err := pkg.Transact(ctx, o.table.db, options, func(tx *sql.Tx) (err error) {
 		stale := &Recorder{outbox: o, tx: tx, recorded: map[string][]row{}}
 		if err := work(tx, stale); err != nil {
 			return err

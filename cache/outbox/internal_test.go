@@ -44,14 +44,14 @@ func TestUnpackRefusesDamage(t *testing.T) {
 }
 
 func TestBackoffDoublesUpToALimit(t *testing.T) {
-	b := backoff{first: time.Second}
+	b := newPause(time.Second)
 	for range 2 {
 		for _, seconds := range []int{1, 2, 4, 8, 8} {
-			if got, most := b.next(), time.Duration(seconds)*time.Second; got < most/2 || got > most {
+			if got, most := b.Next(), time.Duration(seconds)*time.Second; got < most/2 || got > most {
 				t.Fatalf("got %v, want half to all of %v", got, most)
 			}
 		}
-		b.reset()
+		b.Reset()
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch/cache"
+
+	"github.com/redlatch/redlatch/internal/sqlkit"
 )
 
 // Cache is what an outbox needs of a cache. Every *cache.Cache[V] is one.
@@ -42,33 +44,19 @@ func Open(ctx context.Context, db *sql.DB, config Config, caches ...Cache) (*Out
 	if err != nil {
 		return nil, err
 	}
-	if db == nil {
-		return nil, errors.New("outbox: the database is nil")
-	}
-	if err := reach(ctx, db); err != nil {
+	dialect, err := pkg.Reach(ctx, db, sqlkit.Dialect(config.Dialect))
+	if err != nil {
 		return nil, err
 	}
-	if config.Dialect == "" {
-		if config.Dialect, err = detect(ctx, db); err != nil {
-			return nil, err
-		}
-	}
-
-	t := &table{db: db, name: config.Table, syntax: dialects[config.Dialect]}
-	prepare := t.migrate
-	if config.SkipMigration {
-		prepare = t.check
-	}
-	if err := prepare(ctx); err != nil {
-		if errors.Is(err, ErrNewerSchema) || ctx.Err() != nil {
-			return nil, err
-		}
-		return nil, fmt.Errorf("%w; check Config.Table, and that the tables of outbox.Schema exist or can be created", err)
+	config.Dialect = Dialect(dialect)
+	t := &table{Tables: tables(config), db: db, syntax: dialects[config.Dialect]}
+	if err := t.Prepare(ctx, db, !config.SkipMigration); err != nil {
+		return nil, err
 	}
 	if config.Dialect == SQLite {
 		warnIfImpatient(ctx, db, config.Logger)
 	}
-	return &Outbox{table: t, caches: named, pollInterval: config.PollInterval, logger: config.Logger.With("table", t.name)}, nil
+	return &Outbox{table: t, caches: named, pollInterval: config.PollInterval, logger: config.Logger.With("table", t.Name)}, nil
 }
 
 func byName(caches []Cache) (map[string]Cache, error) {

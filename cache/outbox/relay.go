@@ -27,7 +27,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 		running.Go(func() { couriers[i].run(ctx) })
 	}
 
-	pause, trouble := backoff{first: o.pollInterval}, troubleLog{logger: o.logger}
+	pause, trouble := newPause(o.pollInterval), troubleLog{logger: o.logger}
 	for {
 		waiting, err := o.table.waiting(ctx, names)
 		switch {
@@ -36,7 +36,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 		case errors.Is(err, ErrNewerSchema):
 			return err
 		case err == nil:
-			pause.reset()
+			pause.Reset()
 		}
 		trouble.note(err)
 		for i, hasRows := range waiting {
@@ -44,7 +44,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 				couriers[i].wake()
 			}
 		}
-		if !pause.wait(ctx) {
+		if !pause.Wait(ctx) {
 			return nil
 		}
 	}

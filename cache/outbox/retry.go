@@ -1,40 +1,17 @@
 package outbox
 
 import (
-	"context"
 	"log/slog"
-	"math/rand/v2"
 	"time"
+
+	"github.com/redlatch/redlatch/internal/backoff"
 )
 
-const (
-	maxDoublings = 3
-	warnEvery    = time.Minute
-)
+const warnEvery = time.Minute
 
-// backoff is a pause that doubles each time, up to eight times its first length.
-type backoff struct {
-	first     time.Duration
-	doublings int
-}
-
-func (b *backoff) reset() { b.doublings = 0 }
-
-// next is between half and all of the current length, so that instances which start together drift apart.
-func (b *backoff) next() time.Duration {
-	length := b.first << b.doublings
-	b.doublings = min(b.doublings+1, maxDoublings)
-	return length - rand.N(length/2) //nolint:gosec // jitter needs no secrecy
-}
-
-// wait returns false if ctx ends first.
-func (b *backoff) wait(ctx context.Context) bool {
-	select {
-	case <-time.After(b.next()):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+// newPause doubles each time, up to eight times its first length.
+func newPause(first time.Duration) backoff.Pause {
+	return backoff.Pause{First: first, Longest: 8 * first}
 }
 
 // troubleLog warns when failures begin and then once a minute, and says when they have ended.

@@ -5,89 +5,43 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
-	"time"
+
+	"github.com/redlatch/redlatch/internal/sqlkit"
 )
 
-const (
-	// batchRows is the most rows that one statement reads or deletes.
-	batchRows = 256
-	// sqlTimeout keeps a dead connection from stopping a relay for good.
-	sqlTimeout = 30 * time.Second
-)
+// batchRows is the most rows that one statement reads or deletes.
+const batchRows = 256
 
 // table runs the outbox's statements. No method keeps a connection, a transaction or a lock once it has returned.
 type table struct {
+	*sqlkit.Tables
 	db     *sql.DB
-	name   string
 	syntax *syntax
 }
 
-// session is a *sql.DB or a *sql.Tx.
-type session interface {
-	Execer
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
-}
-
-func (t *table) render(statement string) string { return t.syntax.render(statement, t.name) }
-
-// isolated runs work at the dialect's isolation level.
-func (t *table) isolated(ctx context.Context, work func(context.Context, session) error) error {
-	ctx, cancel := context.WithTimeout(ctx, sqlTimeout)
-	defer cancel()
-	if t.syntax.isolation == sql.LevelDefault {
-		return work(ctx, t.db)
-	}
-	return transact(ctx, t.db, &sql.TxOptions{Isolation: t.syntax.isolation}, func(tx *sql.Tx) error { return work(ctx, tx) })
-}
-
-// transact commits if work returns nil, and otherwise rolls back, also after a panic.
-func transact(ctx context.Context, db *sql.DB, options *sql.TxOptions, work func(*sql.Tx) error) error {
-	tx, err := db.BeginTx(ctx, options)
-	if err != nil {
-		return fmt.Errorf("outbox: begin: %w", err)
-	}
-	defer tx.Rollback() //nolint:errcheck // after a commit it does nothing, and otherwise there is a better error
-	if err := work(tx); err != nil {
-		return err
-	}
-	if err := tx.Commit(); err != nil {
-		if ctx.Err() != nil { // database/sql may say only that the transaction is done
-			return fmt.Errorf("outbox: commit: %w (%w)", err, ctx.Err())
-		}
-		return fmt.Errorf("outbox: commit: %w", err)
-	}
-	return nil
-}
-
-// query returns what scan makes of each row. It checks the version first, because a newer release may migrate the table
-// at any time, and its rows may mean something else.
+// query returns what scan makes of each row. It checks the version first.
 func query[T any](ctx context.Context, t *table, scan func(*sql.Rows, *T) error, statement string, args ...any) (found []T, err error) {
-	err = t.isolated(ctx, func(ctx context.Context, s session) error {
-		if err := t.checkVersion(ctx, s); err != nil {
+	err = t.Briefly(ctx, t.db, func(ctx context.Context, s sqlkit.Session) error {
+		if err := t.CheckVersion(ctx, s); err != nil {
 			return err
 		}
-		rows, err := s.QueryContext(ctx, t.render(statement), args...)
-		if err != nil {
-			return t.failed("read", err)
-		}
-		defer rows.Close()
-		for rows.Next() {
+		return t.Query(ctx, s, func(rows *sql.Rows) error {
 			var item T
-			if err := scan(rows, &item); err != nil {
-				return t.failed("read", err)
-			}
+			err := scan(rows, &item)
 			found = append(found, item)
-		}
-		return t.failed("read", rows.Err())
+			return err
+		}, statement, args...)
 	})
-	return found, err
+	if err != nil {
+		return nil, err
+	}
+	return found, nil
 }
 
 func (t *table) insert(ctx context.Context, tx Execer, cacheName string, r row) error {
-	_, err := tx.ExecContext(ctx, t.render("INSERT INTO {table} (id, cache_name, kind, names, created_ms) VALUES (?, ?, ?, ?, {now})"),
+	_, err := tx.ExecContext(ctx, t.Render("INSERT INTO {table} (id, cache_name, kind, names, created_ms) VALUES (?, ?, ?, ?, {now})"),
 		r.id, []byte(cacheName), string(r.kind), r.names)
-	return t.failed("insert into", err)
+	return t.Failed("insert into", err)
 }
 
 // waiting says for each cache whether it has rows. It costs one look at the index for each, however long the backlog.
@@ -99,7 +53,7 @@ func (t *table) waiting(ctx context.Context, cacheNames []string) ([]bool, error
 			args, columns = append(args, []byte(cacheNames[i])), append(columns, &waiting[i])
 		}
 		if _, err := query(ctx, t, func(rows *sql.Rows, _ *struct{}) error { return rows.Scan(columns...) },
-			"SELECT "+list("(SELECT MIN(id) FROM {table} WHERE cache_name = ?) IS NOT NULL", ", ", len(args)), args...); err != nil {
+			"SELECT "+sqlkit.List("(SELECT MIN(id) FROM {table} WHERE cache_name = ?) IS NOT NULL", ", ", len(args)), args...); err != nil {
 			return nil, err
 		}
 	}
@@ -119,19 +73,12 @@ func (t *table) remove(ctx context.Context, rows []row) error {
 		for i, r := range chunk {
 			ids[i] = r.id
 		}
-		if err := t.isolated(ctx, func(ctx context.Context, s session) error {
-			_, err := s.ExecContext(ctx, t.render(t.syntax.remove(len(ids))), ids...)
-			return t.failed("delete from", err)
+		if err := t.Briefly(ctx, t.db, func(ctx context.Context, s sqlkit.Session) error {
+			_, err := s.ExecContext(ctx, t.Render(t.syntax.remove(len(ids))), ids...)
+			return t.Failed("delete from", err)
 		}); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func (t *table) failed(verb string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("outbox: %s %s: %w", verb, t.name, err)
 }
