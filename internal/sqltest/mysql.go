@@ -18,11 +18,15 @@ func mysqlDSN(addr, database string) string {
 	return "tester:" + Password + "@tcp(" + addr + ")/" + database + "?tls=false"
 }
 
+func mysqlURL(addr, database string) string {
+	return "mysql://tester:" + Password + "@" + addr + "/" + database + "?tls=false"
+}
+
 func mysqlCommands(t testing.TB, program, dir, port string) (initialize, serve *exec.Cmd) {
 	t.Helper()
 	users := filepath.Join(dir, "users.sql")
 	check(t, os.WriteFile(users, []byte(
-		"CREATE USER tester@'127.0.0.1' IDENTIFIED BY '"+Password+"';\nGRANT ALL ON *.* TO tester@'127.0.0.1' WITH GRANT OPTION;\n"), 0o600))
+		"CREATE USER IF NOT EXISTS tester@'127.0.0.1' IDENTIFIED BY '"+Password+"';\nGRANT ALL ON *.* TO tester@'127.0.0.1' WITH GRANT OPTION;\n"), 0o600))
 
 	// --no-defaults must come first. A server deletes the temporary tables that it finds, so it gets its own tmpdir.
 	common := []string{"--no-defaults", "--datadir=" + filepath.Join(dir, "data"), "--tmpdir=" + dir, "--skip-name-resolve"}

@@ -13,21 +13,38 @@ import (
 	"github.com/redlatch/redlatch/internal/redistest"
 )
 
-var servers = map[Kind]*server{
-	PostgreSQL: {kind: PostgreSQL, variable: "POSTGRES_SERVER", commands: postgresCommands, dsn: postgresDSN, stopSignal: syscall.SIGQUIT},
-	MySQL:      {kind: MySQL, variable: "MYSQL_SERVER", commands: mysqlCommands, dsn: mysqlDSN, stopSignal: syscall.SIGKILL},
+var products = map[Kind]product{
+	PostgreSQL: {
+		kind: PostgreSQL, variable: "POSTGRES_SERVER", commands: postgresCommands, dsn: postgresDSN, url: postgresDSN,
+		stopSignal: syscall.SIGQUIT,
+	},
+	MySQL: {
+		kind: MySQL, variable: "MYSQL_SERVER", commands: mysqlCommands, dsn: mysqlDSN, url: mysqlURL,
+		stopSignal: syscall.SIGKILL, durable: []string{"--innodb-flush-log-at-trx-commit=1"},
+	},
+}
+
+// servers are the shared ones.
+var servers = map[Kind]*server{PostgreSQL: {product: products[PostgreSQL]}, MySQL: {product: products[MySQL]}}
+
+// product is how to run one kind of server.
+type product struct {
+	kind       Kind
+	variable   string // names the program
+	commands   func(t testing.TB, program, dir, port string) (initialize, serve *exec.Cmd)
+	dsn, url   func(addr, database string) string
+	stopSignal syscall.Signal // the quickest that leaves no child process or shared memory behind
+	durable    []string       // the arguments that make commits outlast a crash of the server, if not of the machine
 }
 
 // server is a database server with its files in a temporary folder.
 type server struct {
-	kind       Kind
-	variable   string // names the program
-	commands   func(t testing.TB, program, dir, port string) (initialize, serve *exec.Cmd)
-	dsn        func(addr, database string) string
-	stopSignal syscall.Signal // the quickest that leaves no child process or shared memory behind
+	product
+	own bool // it belongs to one test, which may crash it
 
 	mu        sync.Mutex // guards the rest
 	dir, addr string
+	serve     *exec.Cmd // never started itself, so that it can be run again
 	process   *os.Process
 	exited    chan struct{}
 	admin     *sql.DB
@@ -49,7 +66,7 @@ func (s *server) newDatabase(t testing.TB) Database {
 	name := "test" + strconv.Itoa(s.databases)
 	_, err := s.admin.Exec("CREATE DATABASE " + name)
 	check(t, err)
-	return Database{Kind: s.kind, DSN: s.dsn(s.addr, name), Addr: s.addr}
+	return Database{Kind: s.kind, DSN: s.dsn(s.addr, name), URL: s.url(s.addr, name), Addr: s.addr}
 }
 
 func (s *server) start(t testing.TB) {
@@ -69,20 +86,33 @@ func (s *server) start(t testing.TB) {
 	if output, err := initialize.CombinedOutput(); err != nil {
 		t.Fatalf("sqltest: %v: %v\n%s", initialize, err, output)
 	}
+	if s.own {
+		serve.Args = append(serve.Args, s.durable...)
+	}
+	s.serve = serve
+	s.admin, err = sql.Open(string(s.kind), s.dsn(s.addr, ""))
+	check(t, err)
+	s.run(t)
+}
+
+// run starts the server's process on the files that are there, and waits until it answers.
+func (s *server) run(t testing.TB) {
+	t.Helper()
+	serve := exec.Command(s.serve.Path, s.serve.Args[1:]...)
+	serve.Dir, serve.SysProcAttr = s.serve.Dir, s.serve.SysProcAttr
 	log, err := os.Create(filepath.Join(s.dir, "log"))
 	check(t, err)
 	defer log.Close()
 	serve.Stdout, serve.Stderr = log, log
 	check(t, serve.Start())
-	s.process, s.exited = serve.Process, make(chan struct{})
+	exited := make(chan struct{})
+	s.process, s.exited = serve.Process, exited
 	go func() {
 		_ = serve.Wait()
-		close(s.exited)
+		close(exited)
 	}()
 
-	s.admin, err = sql.Open(string(s.kind), s.dsn(s.addr, ""))
-	check(t, err)
-	redistest.Eventually(t, program+" is ready", func() bool {
+	redistest.Eventually(t, serve.Path+" is ready", func() bool {
 		select {
 		case <-s.exited:
 			output, _ := os.ReadFile(log.Name())

@@ -2,7 +2,7 @@
 //
 // SQLite is always among them. PostgreSQL is if POSTGRES_SERVER names its server program, and MariaDB or MySQL if
 // MYSQL_SERVER does; `make test-all` sets both. Each server is started on loopback when it is first needed, and is
-// shared by the tests of a package.
+// shared by the tests of a package. A test that crashes a server gets its own from Start.
 package sqltest
 
 import (
@@ -35,7 +35,9 @@ type Database struct {
 	Kind Kind
 	// DSN opens it with the driver named by Kind. It ends in parameters, so more can be appended after "&".
 	DSN string
-	// Addr is the server's address as it stands in DSN, or empty for SQLite.
+	// URL opens it with sqlstore.Open.
+	URL string
+	// Addr is the server's address as it stands in DSN and URL, or empty for SQLite.
 	Addr string
 }
 
@@ -83,7 +85,7 @@ func New(t testing.TB, kind Kind) Database {
 	t.Helper()
 	if kind == SQLite {
 		file := filepath.Join(t.TempDir(), "test.db")
-		d := Database{Kind: kind, DSN: file + "?_pragma=busy_timeout(30000)&_pragma=synchronous(off)&_txlock=immediate"}
+		d := Database{Kind: kind, URL: "sqlite:" + file, DSN: file + "?_pragma=busy_timeout(30000)&_pragma=synchronous(off)&_txlock=immediate"}
 		// Here rather than in the DSN: connections that race to change the mode get SQLITE_BUSY despite the timeout.
 		_, err := d.Open(t).Exec("PRAGMA journal_mode = wal")
 		check(t, err)

@@ -3,6 +3,7 @@
 package sqltest
 
 import (
+	"errors"
 	"os/exec"
 	"syscall"
 )
@@ -10,3 +11,7 @@ import (
 func dieWithParent(*exec.Cmd, syscall.Signal) {}
 
 func leaveRoot(string, ...*exec.Cmd) error { return nil }
+
+func killChildren(int) (ended func() bool, err error) {
+	return nil, errors.New("crashing a server needs Linux")
+}
