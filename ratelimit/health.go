@@ -67,7 +67,7 @@ func (g *gate) fail(r *request, cause error) {
 		g.close(cause)
 	}
 	if !g.probing {
-		// The limiter's own keys are those that an ACL is sure to allow, and no caller can use the empty one.
+		// The probe takes the empty key of the same limiter, which no caller can use.
 		shard := r.shard
 		key := h.engine.client.Settings().Keys.Buckets(r.limiter)[shard]
 		g.probing = h.engine.client.Go(func(ctx context.Context) { g.probe(ctx, key, shard) })

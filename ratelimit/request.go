@@ -33,6 +33,7 @@ type errand struct {
 	abandoned, timed, settled atomic.Bool  // timed says that the timer has fired
 	decision                  Decision
 	err                       error
+	reusable                  bool // its timer never fired, so its batch has settled it and let go
 }
 
 var requests sync.Pool
@@ -48,10 +49,9 @@ func newRequest(q question, key string, shard int, g *gate) *request {
 	return r
 }
 
-// recycle keeps a settled request for another call, if its timer has never fired: then its batch has settled it, and
-// nothing else will touch it.
+// recycle keeps a settled request for another call, if nothing else will touch it.
 func (r *request) recycle() {
-	if r.timer.Stop() && !r.timed.Load() {
+	if r.reusable {
 		r.errand = errand{}
 		requests.Put(r)
 	}
@@ -71,6 +71,7 @@ func (r *request) settle(d Decision, err error) {
 		}
 	}
 	r.decision, r.err = d, err
+	r.reusable = r.timer.Stop() && !r.timed.Load()
 	r.done <- struct{}{}
 }
 

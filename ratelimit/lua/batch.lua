@@ -7,15 +7,32 @@
 --       starts with -1 says that the key holds something else, and was left alone.
 --
 -- A rule is a function of a key's value, or false, and a number of requests, of which it grants as many as fit. It returns
--- the new value, or nil for no change; the time from which that is as good as none; and the state, or nil for an idle key.
+-- the three numbers of the state, or nils for an idle key. If the key changes, there follow the new value, the time from
+-- which that is as good as none, and perhaps the same for the old value.
 local byte, ceil, floor = string.byte, math.ceil, math.floor
 local FOREIGN = -1
 --#include clock.lua
 --#include gcra.lua
 --#include window.lua
 
+local try, seconds = redis.pcall, {}
+
+-- store returns false if the key has another type. Expiry goes by whole seconds, so that it often stays as it is, and the keys
+-- of a batch share its text. GET also spares Lua the table that stands for the reply OK.
+local function store(key, value, idleAt, wasIdleAt)
+  local second, old = ceil(idleAt / 1000000), nil
+  if wasIdleAt and wasIdleAt > (second - 1) * 1000000 and wasIdleAt <= second * 1000000 then
+    old = try('SET', key, value, 'KEEPTTL', 'GET')
+  else
+    seconds[second] = seconds[second] or format('%d', second)
+    old = try('SET', key, value, 'EXAT', seconds[second], 'GET')
+  end
+  if not old or type(old) == 'string' then return true end
+  if not find(old.err, 'WRONGTYPE', 1, true) then error(old) end
+  return false
+end
+
 local reply, size, resets, place = {}, 0, {}, 0
-local seconds = {}  -- as text: expiry goes by whole seconds, so that the keys of a batch share a few strings
 
 for at = 1, #ARGV, 9 do
   local operation, counts = ARGV[at], ARGV[at + 1]
@@ -24,21 +41,11 @@ for at = 1, #ARGV, 9 do
   for i = 1, #counts do
     place = place + 1
     local key, old = KEYS[place], values[i]
-    local new, idleAt, a, b, c = rule(old, taking and byte(counts, i) or 0)
+    local a, b, c, new, idleAt, wasIdleAt = rule(old, taking and byte(counts, i) or 0)
 
-    -- MGET takes a key of another type for absent, but NX and EXISTS do not.
+    -- MGET takes a key of another type for absent, but SET's GET and EXISTS do not.
     if new then
-      local second = ceil(idleAt / 1000000)
-      local expiry = seconds[second]
-      if not expiry then
-        expiry = format('%d', second)
-        seconds[second] = expiry
-      end
-      if old then
-        call('SET', key, new, 'EXAT', expiry)
-      elseif not call('SET', key, new, 'EXAT', expiry, 'NX') then
-        a = FOREIGN
-      end
+      if not store(key, new, idleAt, wasIdleAt) then a = FOREIGN end
     elseif not old and call('EXISTS', key) == 1 then
       a = FOREIGN
     elseif operation == 'reset' and old and a ~= FOREIGN then

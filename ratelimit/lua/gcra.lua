@@ -21,16 +21,17 @@ local function gcra(head, den, cost, costParts, slack, slackParts)
   end
 
   return function(value, requests)
-    local debt, parts, changed = 0, 0, false
+    local debt, parts, changed, wasIdleAt = 0, 0, false, nil
     if value then
       local full, fullParts = match(value, own)
       if full then
         debt, parts = full - now, fullParts + 0
-        if #full > 16 or parts >= den then return nil, nil, FOREIGN end
+        wasIdleAt = now + debt + 1
+        if #full > 16 or parts >= den then return FOREIGN end
         if debt < 0 then debt, parts = 0, 0 end
       else
         debt, changed = convert(value)
-        if not debt then return nil, nil, FOREIGN end
+        if not debt then return FOREIGN end
         changed = changed and requests > 0  -- even a denial speeds the refill up, or its RetryAfter would be false
       end
     end
@@ -41,11 +42,11 @@ local function gcra(head, den, cost, costParts, slack, slackParts)
       debt, parts, changed = debt + cost, parts + costParts, true
       if parts >= den then debt, parts = debt + 1, parts - den end
     end
-    if not changed then return nil, nil, found, foundParts end
+    if not changed then return found, foundParts end
 
     if debt ~= lastDebt or parts ~= lastParts then
       lastDebt, lastParts, lastValue = debt, parts, format(layout, now + debt, parts)
     end
-    return lastValue, now + debt + 1, found, foundParts
+    return found, foundParts, 0, lastValue, now + debt + 1, wasIdleAt
   end
 end

@@ -34,23 +34,23 @@ local function window(rate, length, slot, permits)
 
   local function start(requests)
     local taken = math.min(requests, floor(rate / permits)) * permits
-    if taken > 0 then return format('1 %10d %16d %10d', taken, now, 0), now + length end
+    if taken > 0 then return nil, nil, nil, format('1 %10d %16d %10d', taken, now, 0), now + length end
   end
 
   return function(stored, requests)
     if not stored then return start(requests) end
     value, damaged = stored, false
     local last = (#value - HEAD) / ENTRY - 1
-    if last < 0 or last % 1 ~= 0 or sub(value, 1, 2) ~= '1 ' then return nil, nil, FOREIGN end
+    if last < 0 or last % 1 ~= 0 or sub(value, 1, 2) ~= '1 ' then return FOREIGN end
     total = number(3, 10)
     local newest = timeOf(last)
-    if damaged then return nil, nil, FOREIGN end
+    if damaged then return FOREIGN end
     if newest + length <= now then return start(requests) end
 
     local first = earliest(0, last, inUse)
     local used = (total - before(first)) % WRAP
     local granted = math.max(math.min(requests, floor((rate - used) / permits)), 0)
-    local new, wait = nil, 0
+    local new, wait, wasIdleAt = nil, 0, newest + length
     if granted > 0 then
       local kept, time, earlier = last + 1, math.max(now, newest), total  -- the log stays sorted if the clock steps back
       if floor(time / slot) == floor(newest / slot) then kept, earlier = last, before(last) end
@@ -61,7 +61,7 @@ local function window(rate, length, slot, permits)
     if granted < math.max(requests, 1) and used + (granted + 1) * permits > rate then
       wait = timeOf(earliest(first, last, leavesAtMost, rate - permits)) + length - now
     end
-    if damaged then return nil, nil, FOREIGN end
-    return new, newest + length, used, wait, newest + length - now
+    if damaged then return FOREIGN end
+    return used, wait, newest + length - now, new, newest + length, wasIdleAt
   end
 end
