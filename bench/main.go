@@ -21,7 +21,7 @@ import (
 var (
 	rounds    = flag.Int("rounds", 5, "rounds for each contender; the median is shown")
 	duration  = flag.Duration("time", 0, "length of every round (default: each table's own, 1 s or less)")
-	onlyKind  = flag.String("feature", "", "run only the features that match this regular expression: lock, cache, bloom")
+	onlyKind  = flag.String("feature", "", "run only the features that match this regular expression: lock, cache, bloom, stock, queue, ratelimit")
 	onlyWork  = flag.String("work", "", "run only the tables whose title matches this regular expression")
 	onlyPeers = flag.String("who", "", "run only the contenders that match this regular expression")
 	profile   = flag.String("cpuprofile", "", "write a CPU profile to this file")
@@ -73,6 +73,9 @@ func features() []feature {
 		{name: "lock", workloads: lockWorkloads(), extraTitle: manyHoldsTitle, extra: manyHolds},
 		{name: "cache", workloads: cacheWorkloads()},
 		{name: "bloom", workloads: bloomWorkloads()},
+		{name: "stock", workloads: stockWorkloads(), extraTitle: crowdTitle, extra: crowds},
+		{name: "queue", workloads: queueWorkloads()},
+		{name: "ratelimit", workloads: ratelimitWorkloads()},
 	}
 }
 

@@ -69,7 +69,7 @@ func (s *Shelf) afterCommit(c *commit, err error) error {
 		return nil
 	}
 	for _, sale := range c.sales {
-		if _, err := s.send(c.ctx, verbVoid, line{item: sale.Item, text: strconv.FormatInt(sale.Generation, 10)}); err != nil {
+		if _, _, err := s.send(c.ctx, verbVoid, line{item: sale.Item, text: strconv.FormatInt(sale.Generation, 10)}); err != nil {
 			return err
 		}
 	}

@@ -64,52 +64,44 @@ func (s *Shelf) queue(ctx context.Context, v *verb, lines []line) *step {
 
 func (s *Shelf) requeue(st *step) { s.batcher.Add(st, 0, batch.Bulk, len(st.lines)) }
 
-// send makes one step, whatever the state of its items.
-func (s *Shelf) send(ctx context.Context, v *verb, lines ...line) ([]line, error) {
+// send makes one step, whatever the state of its items. unsure says that it may have had an effect which the answers do not show.
+func (s *Shelf) send(ctx context.Context, v *verb, lines ...line) (done []line, unsure bool, err error) {
 	if err := s.refusal(ctx); err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	st := s.queue(ctx, v, lines)
-	var err error
 	select {
 	case err = <-st.done:
-		if err == nil {
-			return st.lines, nil
-		}
-		if !st.resent && (script.Unsent(err) || !script.Transient(err)) {
-			return nil, err
-		}
+		return st.lines, st.resent || script.Transient(err) && !script.Unsent(err), err
 	case <-ctx.Done():
 		err = ctx.Err()
 	case <-s.client.Done():
 		err = redlatch.ErrClosed
 	}
-	if v.reads || st.taken.CompareAndSwap(false, true) {
-		return nil, err
-	}
-	return nil, inDoubt(err)
+	return nil, !st.taken.CompareAndSwap(false, true), err
 }
 
 // do sends a step until it is done. It waits for items that are being rebuilt, or whose slot is half moved.
 func (s *Shelf) do(ctx context.Context, v *verb, lines ...line) ([]line, error) {
-	pause := shortPause()
-	for {
-		done, err := s.send(ctx, v, lines...)
+	for pause, doubt := shortPause(), false; ; {
+		done, unsure, err := s.send(ctx, v, lines...)
+		doubt = doubt || unsure && !v.reads
 		switch {
 		case script.HasCode(err, "TRYAGAIN"):
-			if !pause.Wait(ctx) {
-				return nil, ctx.Err()
-			}
+			pause.Wait(ctx)
+			err = nil
 		case err != nil:
-			return nil, err
 		case done[0].answer == "!halted":
-			for _, l := range done {
-				if err := s.mend(ctx, l.item, l.report); err != nil {
-					return nil, err
-				}
+			for i := 0; err == nil && i < len(done); i++ {
+				err = s.mend(ctx, done[i].item, done[i].report)
 			}
 		case !slices.ContainsFunc(done, func(l line) bool { return l.answer == "!again" }):
 			return done, nil
+		}
+		if err != nil && doubt {
+			return nil, inDoubt(err)
+		} else if err != nil {
+			return nil, err
 		}
 	}
 }

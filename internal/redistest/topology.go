@@ -106,8 +106,8 @@ func (c Cluster) Owner(key string) *Server {
 	return nil
 }
 
-// Move migrates the slot of key, which must be the only key in it. midway runs after the key has moved, while its old
-// node still answers ASK.
+// Move migrates the slot of key. midway runs after that key has moved, and before the slot's others do, while the old node
+// still answers ASK.
 func (c Cluster) Move(key string, to *Server, midway func()) {
 	to.t.Helper()
 	from, slot := c.Owner(key), to.Do("CLUSTER", "KEYSLOT", key)
@@ -115,6 +115,11 @@ func (c Cluster) Move(key string, to *Server, midway func()) {
 	from.Do("CLUSTER", "SETSLOT", slot, "MIGRATING", to.Do("CLUSTER", "MYID"))
 	from.Do("MIGRATE", "127.0.0.1", to.Port(), key, "0", "10000")
 	midway()
+	others, err := from.Admin.Do(background, "CLUSTER", "GETKEYSINSLOT", slot, 1000).StringSlice()
+	from.check(err)
+	for _, other := range others {
+		from.Do("MIGRATE", "127.0.0.1", to.Port(), other, "0", "10000")
+	}
 	for _, node := range append(Cluster{to}, c...) {
 		node.Do("CLUSTER", "SETSLOT", slot, "NODE", to.Do("CLUSTER", "MYID"))
 	}

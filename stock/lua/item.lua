@@ -91,7 +91,10 @@ end
 -- ones pass: so orders are still settled there, and only what grows is refused.
 local function save(item)
   local epoch = item.epoch
-  if not epoch or item.puts == 0 and not item.lanesChanged and not epoch.history and not next(item.joining) then return end
+  if not epoch then return end
+  -- A clock that keeps up is what tells a move of the slot from a restart with an old snapshot.
+  local behind = epoch.clock + maxLease / 6 < now
+  if item.puts == 0 and not (behind or item.lanesChanged or epoch.history or next(item.joining)) then return end
   epoch.clock, epoch.opens = math.max(epoch.clock + 1, now), 0
   saveLanes(item)
   put(item, 'epoch', epochHeader(epoch))
