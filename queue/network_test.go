@@ -2,8 +2,11 @@ package queue_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/expect"
@@ -58,13 +61,18 @@ func TestLateVerdictLeavesTheNextAttemptAlone(t *testing.T) {
 	a, b, proxy, server := pair(t, steady)
 	b.add("a")
 	s := a.workByTurns()
-	first, fault := s.next("a", 1), proxy.Once(redistest.HoldReply, retryCall)
-	first.result <- errFailed
-	expect.Event(t, fault.Struck)
-	second, resent := s.next("a", 2), proxy.Once(redistest.HoldReply, retryCall)
-	proxy.Redirect(server.Addr) // breaks the connection, so that the verdict is sent again
+	proxy.Once(redistest.DropReply, retryCall)
+	resent := proxy.Once(redistest.HoldRequest, retryCall)
+	s.next("a", 1).result <- errFailed
 	expect.Event(t, resent.Struck)
+	second := s.next("a", 2)
+	server.Do("CONFIG", "SET", "slowlog-log-slower-than", "0", "slowlog-max-len", "10000")
 	resent.Release()
+	redistest.Eventually(t, "the verdict has come again", func() bool {
+		return slices.ContainsFunc(server.Admin.SlowLogGet(t.Context(), 10000).Val(), func(entry redis.SlowLog) bool {
+			return slices.Contains(entry.Args, "retry")
+		})
+	})
 	expect.Equal(t, "counts", b.counts(), queue.Stats{Running: 1})
 	second.result <- nil
 	s.stop()

@@ -20,5 +20,5 @@ local function sweep(count)
     end
     if stale then call('HDEL', state, field) end
   end
-  call('HSET', state, 'cursor', page[1], 'sweep', page[1] == '0' and int(now + math.floor(retention / 4)) or '0')
+  call('HSET', state, 'cursor', page[1], 'sweep', page[1] == '0' and int(nextSweep()) or '0')
 end

@@ -4,6 +4,8 @@
 -- insist lets the script go on where Redis is full: once it has made a write that needs no memory, it may make any.
 local function insist() call('HDEL', state, '') end
 
+local function nextSweep() return now + math.floor(retention / 4) end
+
 -- open makes whichever of the keys is missing, and ends a rest. Its first write needs memory, so it fails on a full server
 -- unless the script has insisted.
 local function open()
@@ -11,6 +13,10 @@ local function open()
   if grouped and marked and header.format and not header.resting then return end
 
   call('HSET', state, 'format', '1', 'hungry', '1')
+  if not header.format then
+    header.sweep = nextSweep()
+    call('HSET', state, 'sweep', int(header.sweep))
+  end
   if not grouped then
     call('XGROUP', 'CREATE', jobs, GROUP, '0', 'MKSTREAM')
     call('UNLINK', due)
