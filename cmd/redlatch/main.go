@@ -1,5 +1,5 @@
-// Command redlatch runs commands under a distributed lock, shows and releases locks, looks into caches, and has a demo.
-// Run "redlatch --help", or see docs/command.md.
+// Command redlatch runs commands under a distributed lock, shows and releases locks, looks into caches, manages stock,
+// and has a demo. Run "redlatch --help", or see docs/command.md.
 package main
 
 import (

@@ -25,7 +25,7 @@ func newCache(server *serverFlags) *cobra.Command {
 // noneEmpty catches a shell variable that was never set.
 func noneEmpty(_ *cobra.Command, args []string) error {
 	if slices.Contains(args, "") {
-		return errors.New("a name, key or tag is empty")
+		return errors.New("a name, key, tag or id is empty")
 	}
 	return nil
 }

@@ -22,6 +22,7 @@ const (
 	exitUsage         = 2
 	exitNotCached     = 3
 	exitAbsent        = 4
+	exitDiffers       = 5
 	exitBusy          = 75
 	exitLost          = 76
 	exitRunFailed     = 125
@@ -94,7 +95,7 @@ func hidePasswords(text string, args []string) string {
 // complain prints an error as one line. args are those of the command that it may quote.
 func complain(err error, args ...string) {
 	text := hidePasswords(err.Error(), args)
-	for _, origin := range []string{"redlatch: ", "lock: ", "cache: "} {
+	for _, origin := range []string{"redlatch: ", "lock: ", "cache: ", "stock: ", "sqlstore: "} {
 		text = strings.TrimPrefix(text, origin)
 	}
 	if strings.HasPrefix(text, "Config.") {
@@ -106,14 +107,14 @@ func complain(err error, args ...string) {
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "redlatch",
-		Short:         "Distributed locks and caches on Redis",
+		Short:         "Distributed locks, caches and exact stock on Redis",
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	server := &serverFlags{}
 	server.register(root)
-	root.AddCommand(newDemo(server), newRun(server), newLocks(server), newCache(server))
+	root.AddCommand(newDemo(server), newRun(server), newLocks(server), newCache(server), newStock(server))
 	root.AddCommand(helper(guardCommand, guard), helper(gateCommand, gate), helper(actorCommand, server.actor))
 	return root
 }

@@ -36,6 +36,7 @@ func TestMistakesGetOneLineWithTheCure(t *testing.T) {
 		{url, "locks release MaxLease", exitFailed, `nobody holds "MaxLease"`},
 		{url, "run -- job true", exitRunFailed, "then --, then the command"},
 		{strings.Replace(url, "//", "//app", 1), "demo", exitFailed, "the demo needs GET"},
+		{"", "stock list", exitFailed, "set REDLATCH_URL"},
 		{"", "cache stats", exitFailed, "set REDLATCH_URL"},
 		{dead, "cache invalidate user 1", exitFailed, "check that Redis runs"},
 		{url, "cache get user", exitUsage, "accepts 2 arg"},
@@ -70,7 +71,7 @@ func TestMistakesGetOneLineWithTheCure(t *testing.T) {
 func TestHelpVersionAndCompletion(t *testing.T) {
 	t.Parallel()
 	help := execute(t, "redis://:hunter2@host", "--help")
-	help.want(t, 0, "demo", "run", "locks", "cache", "REDLATCH_URL")
+	help.want(t, 0, "demo", "run", "locks", "cache", "stock", "REDLATCH_URL")
 	for _, hidden := range []string{"hunter2", guardCommand, gateCommand, actorCommand} {
 		if strings.Contains(help.stdout, hidden) {
 			t.Errorf("the help shows %q", hidden)

@@ -22,9 +22,7 @@ import (
 )
 
 const (
-	demoSellers, demoUnits = 4, 20
-	demoLease              = 2 * time.Second
-	demoLock               = "sale"
+	demoLease = 2 * time.Second
 	// With its clean-up, the demo ends within 20 s.
 	demoLimit, demoCleanUpLimit = 16 * time.Second, 3 * time.Second
 )
@@ -32,12 +30,13 @@ const (
 func newDemo(server *serverFlags) *cobra.Command {
 	return &cobra.Command{
 		Use:   "demo",
-		Short: "Watch a lock stop overselling and survive a killed holder, and a cache stop a stampede",
-		Long: `Watch processes oversell without a lock, sell exactly with one, and survive a killed holder.
+		Short: "Watch one sale done five ways, a lock survive a killed holder, and a cache stop a stampede",
+		Long: `Watch processes hold one sale five ways: unprotected, with WATCH, under a lock, with a
+script per purchase, and with package stock. See a lock survive a killed holder.
 Then watch them stampede a database without the cache, and load once with it.
 
 The demo needs nothing installed. Given a server, it uses a prefix of its own there,
-and removes its keys. It fails if the lock or the cache ever does.`,
+and removes its keys. It fails if the lock, the stock or the cache ever does.`,
 		Args: cobra.NoArgs,
 		RunE: action(exitFailed, func(cmd *cobra.Command, _ []string) error { return runDemo(cmd.Context(), *server) }),
 	}
@@ -63,7 +62,7 @@ func runDemo(ctx context.Context, server serverFlags) (err error) {
 			return err
 		}
 		defer embeddedServer.Close()
-		d.server.url, where = embeddedServer.URL(), "an embedded server (--url picks a real one)"
+		d.server.url, where = embeddedServer.URL(), "an embedded server (which is slow at scripts; --url picks a real one)"
 	}
 	d.server.prefix, d.server.maxLease = server.prefix+":demo-"+strings.ToLower(rand.Text()[:10]), demoLease
 	if d.client, err = d.server.open(ctx); err != nil {
@@ -74,7 +73,7 @@ func runDemo(ctx context.Context, server serverFlags) (err error) {
 		return err
 	}
 	if err := d.client.Redis().Del(ctx, d.server.stockKey()).Err(); err != nil { // before there is anything to clean up
-		return fmt.Errorf("%w; beside what locks and caches need, the demo needs GET, SET, INCR, DECR and DEL", err)
+		return fmt.Errorf("%w; beside what the library needs, the demo needs GET, SET, DECR, DEL, WATCH, UNWATCH, MULTI and EXEC", err)
 	}
 	defer func() { err = errors.Join(err, d.cleanUp(ctx)) }()
 	if err := d.client.DeclareFresh(ctx); err != nil {
@@ -89,33 +88,32 @@ func runDemo(ctx context.Context, server serverFlags) (err error) {
 }
 
 func (d *demo) play(ctx context.Context) error {
-	fmt.Printf("\n1. %d processes sell %d units with no lock: read the stock, take payment, write the stock.\n", demoSellers, demoUnits)
-	unprotected, err := d.sell(ctx, roleCareless)
+	rounds, err := d.sizeSale(ctx)
 	if err != nil {
 		return err
 	}
-	fmt.Println("\n2. The same, with each sale under the lock.")
-	protected, err := d.sell(ctx, roleSeller)
+	fmt.Printf("\n1. %d processes of %d goroutines take %d orders for %d units, in five ways.\n", demoSellers, sellerSize, rounds.orders(), rounds.units())
+	outcomes, err := d.sellEveryWay(ctx, rounds)
 	if err != nil {
 		return err
 	}
-	fmt.Printf("\n3. A holder with a lease of %v is killed while another process waits.\n", demoLease)
+	fmt.Printf("\n2. A holder with a lease of %v is killed while another process waits.\n", demoLease)
 	takeover, err := d.killHolder(ctx)
 	if err != nil {
 		return err
 	}
-	fmt.Printf("\n4. %d processes of %d goroutines miss one hot key at once, with no cache but GET, load and SET.\n", demoHerds, herdSize)
+	fmt.Printf("\n3. %d processes of %d goroutines miss one hot key at once, with no cache but GET, load and SET.\n", demoHerds, herdSize)
 	unshielded, err := d.stampede(ctx, roleBareHerd)
 	if err != nil {
 		return err
 	}
-	fmt.Println("\n5. The same, through the cache.")
+	fmt.Println("\n4. The same, through the cache.")
 	shielded, err := d.stampede(ctx, roleCachedHerd)
 	if err != nil {
 		return err
 	}
 
-	r := demoReport{unprotected, protected, takeover, unshielded, shielded}
+	r := demoReport{rounds, outcomes, takeover, unshielded, shielded}
 	fmt.Println()
 	if err := render(os.Stdout, r, false); err != nil {
 		return err
@@ -123,34 +121,12 @@ func (d *demo) play(ctx context.Context) error {
 	if err := r.verdict(); err != nil {
 		return err
 	}
-	fmt.Println("\nThe lock held. The cache let one load through.")
+	fmt.Println("\nThe lock held. The stock sold out exactly. The cache let one load through.")
 	return nil
 }
 
-// sell lets the sellers loose together, and gathers what they report.
-func (d *demo) sell(ctx context.Context, role string) (sales []sale, err error) {
-	if err := d.client.Redis().Set(ctx, d.server.stockKey(), demoUnits, 0).Err(); err != nil {
-		return nil, err
-	}
-	sellers, err := d.cast(ctx, slices.Repeat([]string{role}, demoSellers)...)
-	defer sellers.dismiss()
-	if err != nil {
-		return nil, err
-	}
-	sellers.cue()
-	for _, seller := range sellers {
-		var theirs []sale
-		if err := seller.report(&theirs); err != nil {
-			return nil, err
-		}
-		fmt.Printf("   process %-7d sold %2d %s\n", seller.pid(), len(theirs), strings.Repeat("#", len(theirs)))
-		sales = append(sales, theirs...)
-	}
-	return sales, nil
-}
-
 func (d *demo) killHolder(ctx context.Context) (t takeover, err error) {
-	actors, err := d.cast(ctx, roleHolder, roleHolder)
+	actors, err := d.cast(ctx, 2, roleHolder)
 	defer actors.dismiss()
 	if err != nil {
 		return t, err
@@ -192,8 +168,8 @@ func (d *demo) cleanUp(ctx context.Context) error {
 		return err
 	}
 	pipe := d.client.Redis().Pipeline()
-	own := []string{d.server.stockKey(), d.server.insideKey(), d.server.pageKey()}
-	for _, key := range slices.Concat(own, d.inspector.Keys(), caches.Keys(demoCache, hotKey)) {
+	own := []string{d.server.stockKey(), d.server.pageKey()}
+	for _, key := range slices.Concat(own, d.inspector.Keys(), shelfKeys(d.inspector.Keys()), caches.Keys(demoCache, hotKey)) {
 		pipe.Del(ctx, key)
 	}
 	defer context.AfterFunc(ctx, func() { _ = d.client.Close() })() // go-redis ignores ctx on the socket

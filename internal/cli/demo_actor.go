@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"io"
 	"os"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -13,11 +14,9 @@ import (
 	"github.com/redlatch/redlatch/lock"
 )
 
+// The roles beside the ways to sell.
 const (
-	roleCareless = "careless" // sells with no lock
-	roleSeller   = "seller"   // sells under the lock
-	roleHolder   = "holder"   // takes the lock and keeps it
-
+	roleHolder     = "holder"      // takes the lock and keeps it
 	roleBareHerd   = "bare-herd"   // reads the hot key with GET and SET
 	roleCachedHerd = "cached-herd" // reads it through the cache
 )
@@ -25,9 +24,9 @@ const (
 // part is what an actor does on its cue. It returns what the actor reports.
 type part func(ctx context.Context) (any, error)
 
-// actor is one process of the demo.
+// actor is one process of the demo. Its arguments are its role, and for a seller the number of rounds.
 func (f *serverFlags) actor(cmd *cobra.Command, args []string) error {
-	if err := cobra.ExactArgs(1)(cmd, args); err != nil {
+	if err := cobra.RangeArgs(1, 2)(cmd, args); err != nil {
 		return err
 	}
 	ctx, leave := context.WithCancel(cmd.Context())
@@ -37,7 +36,7 @@ func (f *serverFlags) actor(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer client.Close()
-	play, err := f.learn(client, args[0])
+	play, err := f.learn(ctx, client, args)
 	if err != nil {
 		return err
 	}
@@ -66,15 +65,20 @@ func (f *serverFlags) actor(cmd *cobra.Command, args []string) error {
 }
 
 // learn prepares a role, so that the actors can start together.
-func (f *serverFlags) learn(client *redlatch.Client, role string) (part, error) {
-	if role == roleBareHerd || role == roleCachedHerd {
+func (f *serverFlags) learn(ctx context.Context, client *redlatch.Client, args []string) (part, error) {
+	role := args[0]
+	switch {
+	case len(args) == 2:
+		rounds, err := strconv.Atoi(args[1])
+		if err != nil {
+			return nil, err
+		}
+		return f.sellerPart(ctx, client, role, rounds)
+	case role != roleHolder:
 		return f.herdPart(client, role == roleCachedHerd)
 	}
 	locks, err := lock.New(client, lock.Config{Label: role})
 	return func(ctx context.Context) (any, error) {
-		if role != roleHolder {
-			return f.sellAll(ctx, client.Redis(), locks, role == roleSeller)
-		}
 		hold, err := locks.Lock(ctx, demoLock)
 		if err != nil {
 			return nil, err

@@ -19,9 +19,9 @@ type actorProcess struct {
 
 type troupe []*actorProcess
 
-// cast starts an actor for each role, and waits until all are ready. Dismiss them also after an error.
-func (d *demo) cast(ctx context.Context, roles ...string) (actors troupe, err error) {
-	for _, role := range roles {
+// cast starts actors in a role, and waits until all are ready. Dismiss them also after an error.
+func (d *demo) cast(ctx context.Context, count int, role ...string) (actors troupe, err error) {
+	for range count {
 		actor, err := d.startActor(ctx, role)
 		if err != nil {
 			return actors, err
@@ -36,8 +36,8 @@ func (d *demo) cast(ctx context.Context, roles ...string) (actors troupe, err er
 	return actors, nil
 }
 
-func (d *demo) startActor(ctx context.Context, role string) (*actorProcess, error) {
-	cmd, err := helperProcess(ctx, actorCommand, role, "--prefix", d.server.prefix, "--max-lease", demoLease.String())
+func (d *demo) startActor(ctx context.Context, role []string) (*actorProcess, error) {
+	cmd, err := helperProcess(ctx, append([]string{actorCommand, "--prefix", d.server.prefix, "--max-lease", demoLease.String()}, role...)...)
 	if err != nil {
 		return nil, err
 	}

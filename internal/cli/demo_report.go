@@ -10,9 +10,15 @@ import (
 
 // sale is one unit sold, or for a holder, just its grant.
 type sale struct {
-	Stock   int   // as the seller read it
-	Token   int64 // zero without the lock
-	Crowded bool  // another seller was in the middle of a sale
+	Stock int    // as the seller read it, in the ways that do
+	Token int64  // under the lock
+	Order string // with stock
+}
+
+// outcome is how the sale went in one way.
+type outcome struct {
+	takings
+	took time.Duration
 }
 
 // takeover is how the killing of a holder went.
@@ -23,35 +29,36 @@ type takeover struct {
 }
 
 type demoReport struct {
-	unprotected, protected []sale
-	takeover               takeover
-	unshielded, shielded   herd
+	size                 saleSize
+	sales                map[string]outcome // by way
+	takeover             takeover
+	unshielded, shielded herd
 }
 
-func overlaps(sales []sale) (count int) {
-	for _, s := range sales {
-		if s.Crowded {
-			count++
-		}
-	}
-	return count
+var wayNotes = map[string]string{
+	wayUnprotected: "GET, then SET",
+	wayWatch:       fmt.Sprintf("the same in a transaction, tried up to %d times", watchTries),
+	wayLock:        "the same under a lock",
+	wayScript:      "a Lua script per purchase, which keeps only a count",
+	wayStock:       "Reserve, which also records the order and its hold",
 }
 
 func (r demoReport) text() []string {
-	row := func(name string, sales []sale) string {
-		return fmt.Sprintf("%s\t%d\t%d\t%d\t%d", name, demoUnits, len(sales), max(len(sales)-demoUnits, 0), overlaps(sales))
+	lines := []string{"\tSOLD\tOVERSOLD\tUNSOLD\tGAVE UP\tORDERS/S\tHOW"}
+	for _, way := range ways {
+		o := r.sales[way]
+		excess, answered := len(o.Sales)-r.size.units(), float64(r.size.orders()-o.GaveUp)
+		lines = append(lines, fmt.Sprintf("%s\t%d\t%d\t%d\t%d\t%.0f\t%s",
+			way, len(o.Sales), max(excess, 0), max(-excess, 0), o.GaveUp, answered/o.took.Seconds(), wayNotes[way]))
 	}
-	return []string{
-		"\tUNITS\tSOLD\tOVERSOLD\tOVERLAPS",
-		row("no lock", r.unprotected),
-		row("with the lock", r.protected),
+	return append(lines,
 		"",
 		fmt.Sprintf("The killed holder blocked the next for %.1f s of its %v lease.", r.takeover.wait.Seconds(), demoLease),
 		"",
 		"\tREADS\tDATABASE LOADS",
 		fmt.Sprintf("no cache\t%d\t%d", r.unshielded.Reads, r.unshielded.Loads),
 		fmt.Sprintf("with the cache\t%d\t%d", r.shielded.Reads, r.shielded.Loads),
-	}
+	)
 }
 
 // verdict returns the first promise that was broken, or nil.
@@ -59,22 +66,30 @@ func (r demoReport) verdict() error {
 	if err := r.lockVerdict(); err != nil {
 		return fmt.Errorf("the lock failed: %w", err)
 	}
+	if err := r.soldOut(wayStock); err != nil {
+		return fmt.Errorf("the stock failed: %w", err)
+	}
 	if want := (herd{Reads: demoHerds * herdSize, Loads: 1}); r.shielded != want {
 		return fmt.Errorf("the cache failed: %d of %d reads got the value, with %d loads", r.shielded.Reads, want.Reads, r.shielded.Loads)
 	}
 	return nil
 }
 
+func (r demoReport) soldOut(way string) error {
+	if sold := len(r.sales[way].Sales); sold != r.size.units() {
+		return fmt.Errorf("%d of %d units were sold", sold, r.size.units())
+	}
+	return nil
+}
+
 func (r demoReport) lockVerdict() error {
-	inOrder := slices.SortedFunc(slices.Values(r.protected), func(a, b sale) int { return cmp.Compare(b.Stock, a.Stock) })
-	switch {
-	case len(r.protected) != demoUnits:
-		return fmt.Errorf("%d of %d units were sold", len(r.protected), demoUnits)
-	case overlaps(r.protected) > 0:
-		return errors.New("two sellers held it at once")
-	case r.takeover.early:
+	if err := r.soldOut(wayLock); err != nil { // two sellers who held it at once would have sold the same unit
+		return err
+	}
+	if r.takeover.early {
 		return errors.New("a waiter got in while the holder lived")
 	}
+	inOrder := slices.SortedFunc(slices.Values(r.sales[wayLock].Sales), func(a, b sale) int { return cmp.Compare(b.Stock, a.Stock) })
 	grants := slices.Concat(inOrder, r.takeover.before, r.takeover.after)
 	for i := 1; i < len(grants); i++ {
 		if grants[i].Token <= grants[i-1].Token {

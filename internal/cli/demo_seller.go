@@ -1,63 +1,171 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"strconv"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/lock"
+	"github.com/redlatch/redlatch/stock"
 )
 
-// paymentTime lies between reading the stock and writing it.
-const paymentTime = 20 * time.Millisecond
+const (
+	demoSellers, sellerSize = 4, 25 // processes, and goroutines in each
+	demoLock, demoItem      = "sale", "ticket"
+	watchTries              = 5
+)
 
-func (f *serverFlags) stockKey() string  { return f.prefix + ":stock" }
-func (f *serverFlags) insideKey() string { return f.prefix + ":inside" }
+// The ways to sell, which are also the actors' roles and the names of the table's rows.
+const (
+	wayUnprotected = "unprotected"
+	wayWatch       = "WATCH"
+	wayLock        = "lock"
+	wayScript      = "script"
+	wayStock       = "stock"
+)
 
-func (f *serverFlags) sellAll(ctx context.Context, rdb redis.UniversalClient, locks *lock.Locker, locked bool) (sales []sale, err error) {
-	for {
-		var s sale
-		if locked {
-			s, err = f.sellLocked(ctx, rdb, locks)
-		} else {
-			s, err = f.sellOne(ctx, rdb)
-		}
-		if err != nil || s.Stock <= 0 {
-			return sales, err
-		}
-		sales = append(sales, s)
-	}
+var ways = []string{wayUnprotected, wayWatch, wayLock, wayScript, wayStock}
+
+func (f *serverFlags) stockKey() string { return f.prefix + ":stock" }
+
+// till takes units in each of the ways. Every way but stock's is as cheap as it can be: it keeps a count, and no orders.
+type till struct {
+	rdb   redis.UniversalClient
+	key   string
+	locks *lock.Locker
+	shelf *stock.Shelf
 }
 
-func (f *serverFlags) sellLocked(ctx context.Context, rdb redis.UniversalClient, locks *lock.Locker) (sale, error) {
-	hold, err := locks.Lock(ctx, demoLock)
+// recipe takes one unit for an order, or fails with stock.ErrSoldOut. If it gives up, the error is redis.TxFailedErr.
+type recipe func(ctx context.Context, order string) (sale, error)
+
+func (f *serverFlags) newRecipe(client *redlatch.Client, way string) (_ recipe, err error) {
+	t := &till{rdb: client.Redis(), key: f.stockKey()}
+	switch way {
+	case wayUnprotected:
+		return t.unprotected, nil
+	case wayWatch:
+		return t.watched, nil
+	case wayLock:
+		t.locks, err = lock.New(client, lock.Config{Label: way})
+		return t.locked, err
+	case wayScript:
+		return t.scripted, nil
+	}
+	t.shelf, err = stock.New(client, stock.Config{})
+	return t.reserved, err
+}
+
+// checkThenAct is wrong unless something keeps others out.
+func (t *till) checkThenAct(ctx context.Context, rdb redis.Cmdable, write func(left int) error) (sale, error) {
+	units, err := rdb.Get(ctx, t.key).Int()
+	switch {
+	case err != nil:
+		return sale{}, err
+	case units <= 0:
+		return sale{}, stock.ErrSoldOut
+	}
+	return sale{Stock: units}, write(units - 1)
+}
+
+func (t *till) unprotected(ctx context.Context, _ string) (sale, error) {
+	return t.checkThenAct(ctx, t.rdb, func(left int) error { return t.rdb.Set(ctx, t.key, left, 0).Err() })
+}
+
+func (t *till) watched(ctx context.Context, _ string) (s sale, err error) {
+	for range watchTries {
+		err = t.rdb.Watch(ctx, func(tx *redis.Tx) (err error) {
+			s, err = t.checkThenAct(ctx, tx, func(left int) error {
+				_, err := tx.TxPipelined(ctx, func(pipe redis.Pipeliner) error { return pipe.Set(ctx, t.key, left, 0).Err() })
+				return err
+			})
+			return err
+		}, t.key)
+		if !errors.Is(err, redis.TxFailedErr) {
+			break
+		}
+	}
+	return s, err
+}
+
+func (t *till) locked(ctx context.Context, order string) (sale, error) {
+	hold, err := t.locks.Lock(ctx, demoLock)
 	if err != nil {
 		return sale{}, err
 	}
-	s, err := f.sellOne(hold.Context(), rdb)
+	s, err := t.unprotected(hold.Context(), order)
 	s.Token = hold.Token()
-	if lost := hold.Unlock(ctx); lost != nil {
-		return s, lost
-	}
-	return s, err
+	return s, cmp.Or(hold.Unlock(ctx), err)
 }
 
-// sellOne is check-then-act, which is wrong unless something keeps others out. It sells nothing if the stock is gone.
-func (f *serverFlags) sellOne(ctx context.Context, rdb redis.UniversalClient) (s sale, err error) {
-	pipe := rdb.Pipeline()
-	inside, stock := pipe.Incr(ctx, f.insideKey()), pipe.Get(ctx, f.stockKey())
-	if _, err := pipe.Exec(ctx); err != nil {
-		return s, err
+var takeUnit = redis.NewScript(`if redis.call('GET', KEYS[1]) + 0 <= 0 then return 0 end redis.call('DECR', KEYS[1]) return 1`)
+
+func (t *till) scripted(ctx context.Context, _ string) (sale, error) {
+	taken, err := takeUnit.Run(ctx, t.rdb, []string{t.key}).Bool()
+	if err == nil && !taken {
+		err = stock.ErrSoldOut
 	}
-	if s.Stock, err = stock.Int(); err != nil {
-		return s, err
+	return sale{}, err
+}
+
+func (t *till) reserved(ctx context.Context, order string) (sale, error) {
+	_, err := t.shelf.Reserve(ctx, stock.Request{Item: demoItem, Order: order, Quantity: 1})
+	return sale{Order: order}, err
+}
+
+// takings is what became of some orders. Those that are neither sold nor given up were told that the stock is gone.
+type takings struct {
+	Sales  []sale
+	GaveUp int
+	Done   time.Time // when the last was answered
+}
+
+func sumTakings(parts []takings) (total takings) {
+	for _, part := range parts {
+		total.Sales, total.GaveUp = append(total.Sales, part.Sales...), total.GaveUp+part.GaveUp
 	}
-	if s.Crowded = inside.Val() > 1; s.Stock > 0 {
-		time.Sleep(paymentTime)
-		pipe.Set(ctx, f.stockKey(), s.Stock-1, 0)
+	total.Done = slices.MaxFunc(parts, func(a, b takings) int { return a.Done.Compare(b.Done) }).Done
+	return total
+}
+
+// sellerPart rehearses while there is no stock yet, so that no way is timed while it connects or loads its scripts.
+func (f *serverFlags) sellerPart(ctx context.Context, client *redlatch.Client, way string, rounds int) (part, error) {
+	take, err := f.newRecipe(client, way)
+	if err == nil {
+		_, err = serveBuyers(ctx, take, 1)
 	}
-	pipe.Decr(ctx, f.insideKey())
-	_, err = pipe.Exec(ctx)
-	return s, err
+	return func(ctx context.Context) (any, error) { return serveBuyers(ctx, take, rounds) }, err
+}
+
+// serveBuyers has each goroutine place an order in each round.
+func serveBuyers(ctx context.Context, take recipe, rounds int) (takings, error) {
+	parts, errs := make([]takings, sellerSize), make([]error, sellerSize)
+	var wg sync.WaitGroup
+	for i := range parts {
+		wg.Go(func() {
+			mine, orders := &parts[i], rand.Text()
+			for round := range rounds {
+				switch s, err := take(ctx, orders+strconv.Itoa(round)); {
+				case err == nil:
+					mine.Sales = append(mine.Sales, s)
+				case errors.Is(err, redis.TxFailedErr):
+					mine.GaveUp++
+				case !errors.Is(err, stock.ErrSoldOut):
+					errs[i] = err
+					return
+				}
+			}
+			mine.Done = time.Now()
+		})
+	}
+	wg.Wait()
+	return sumTakings(parts), cmp.Or(errs...)
 }

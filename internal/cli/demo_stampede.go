@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -34,7 +33,7 @@ type herd struct {
 
 // stampede lets the herds loose together, and adds up what they report.
 func (d *demo) stampede(ctx context.Context, role string) (total herd, err error) {
-	actors, err := d.cast(ctx, slices.Repeat([]string{role}, demoHerds)...)
+	actors, err := d.cast(ctx, demoHerds, role)
 	defer actors.dismiss()
 	if err != nil {
 		return total, err

@@ -5,15 +5,25 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redlatch/redlatch/internal/redistest"
 )
 
 func wantGoodDemo(t *testing.T, r result) {
 	t.Helper()
-	r.want(t, 0, "takes over", "The lock held.", "The cache let one load through.")
-	if !regexp.MustCompile(`(?s)with the lock +20 +20 +0 +0\n.*no cache +200 +[1-9]\d*\nwith the cache +200 +1\n`).MatchString(r.stdout) || r.stderr != "" {
+	r.want(t, 0, "takes over", "The lock held.", "The stock sold out exactly.", "The cache let one load through.")
+	if !regexp.MustCompile(`no cache +200 +[1-9]\d*\nwith the cache +200 +1\n`).MatchString(r.stdout) || r.stderr != "" {
 		t.Fatalf("got %+v", r)
+	}
+	units := regexp.MustCompile(`orders for (\d+) units`).FindStringSubmatch(r.stdout)[1]
+	exact := units + ` +0 +0 +0`
+	for way, counts := range map[string]string{
+		wayUnprotected: `\d+ +\d+ +0 +0`, wayWatch: `[1-9]\d* +0 +\d+ +\d+`, wayLock: exact, wayScript: exact, wayStock: exact,
+	} {
+		if !regexp.MustCompile(`\n` + way + ` +` + counts + ` +[1-9]\d* `).MatchString(r.stdout) {
+			t.Errorf("the row of %s is wrong in %s", way, r.stdout)
+		}
 	}
 }
 
@@ -39,24 +49,38 @@ func TestDemoLeavesARealServerAsItWas(t *testing.T) {
 	}
 }
 
-func TestDemoFailsIfTheLockOrTheCacheDoes(t *testing.T) {
+func TestDemoFailsIfTheLockTheStockOrTheCacheDoes(t *testing.T) {
 	t.Parallel()
 	for want, spoil := range map[string]func(*demoReport){
-		"":                   func(*demoReport) {},
-		"21 of 20":           func(r *demoReport) { r.protected = append(r.protected, r.protected[0]) },
-		"two sellers":        func(r *demoReport) { r.protected[3].Crowded = true },
-		"while the holder":   func(r *demoReport) { r.takeover.early = true },
-		"token did not rise": func(r *demoReport) { r.takeover.after[0].Token = 100 },
-		"with 2 loads":       func(r *demoReport) { r.shielded.Loads++ },
-		"199 of 200 reads":   func(r *demoReport) { r.shielded.Reads-- },
+		"":                       func(*demoReport) {},
+		"lock failed: 51 of 50":  func(r *demoReport) { r.sales[wayLock] = soldUnits(51) },
+		"stock failed: 49 of 50": func(r *demoReport) { r.sales[wayStock] = soldUnits(49) },
+		"while the holder":       func(r *demoReport) { r.takeover.early = true },
+		"token did not rise":     func(r *demoReport) { r.takeover.after[0].Token = 100 },
+		"with 2 loads":           func(r *demoReport) { r.shielded.Loads++ },
+		"199 of 200 reads":       func(r *demoReport) { r.shielded.Reads-- },
 	} {
 		r := demoReport{takeover: takeover{before: []sale{{Token: 100}}, after: []sale{{Token: 101}}}, shielded: herd{Reads: 200, Loads: 1}}
-		for i := range demoUnits {
-			r.protected = append(r.protected, sale{Stock: i + 1, Token: int64(demoUnits - i)})
-		}
+		r.size, r.sales = 1, map[string]outcome{wayLock: soldUnits(50), wayStock: soldUnits(50)}
 		spoil(&r)
 		if err := r.verdict(); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
+}
+
+func soldUnits(units int) outcome {
+	o := outcome{took: time.Second / 2}
+	for i := range units {
+		o.Sales = append(o.Sales, sale{Stock: i + 1, Token: int64(units - i)})
+	}
+	return o
+}
+
+func TestDemoCountsOnlyAnsweredOrdersTowardsSpeed(t *testing.T) {
+	t.Parallel()
+	watched := soldUnits(20)
+	watched.GaveUp = 80
+	table := strings.Join(demoReport{size: 1, sales: map[string]outcome{wayUnprotected: soldUnits(90), wayWatch: watched}}.text(), "\n")
+	result{stdout: table}.want(t, 0, "unprotected\t90\t40\t0\t0\t200\t", "WATCH\t20\t0\t30\t80\t40\t")
 }

@@ -31,7 +31,7 @@ func command(t *testing.T, url string, args ...string) *exec.Cmd {
 	t.Cleanup(cancel)
 	cmd, err := helperProcess(ctx, args...)
 	check(t, err)
-	cmd.Env = append(os.Environ(), asCommand+"=1", urlVariable+"="+url, "GORACE=atexit_sleep_ms=0 halt_on_error=1")
+	cmd.Env = append(os.Environ(), asCommand+"=1", urlVariable+"="+url, dbVariable+"=", "GORACE=atexit_sleep_ms=0 halt_on_error=1")
 	return cmd
 }
 

@@ -28,7 +28,7 @@ func (f *serverFlags) register(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	// The variable is not the flag's default, which --help would print with its password.
 	flags.StringVar(&f.url, "url", "", "Redis, as in redis://localhost:6379 (default $"+urlVariable+")")
-	flags.StringVar(&f.prefix, "prefix", redlatch.DefaultPrefix, "prefix of the keys; clients share locks and caches if they share it")
+	flags.StringVar(&f.prefix, "prefix", redlatch.DefaultPrefix, "prefix of the keys; clients share locks, caches and stock if they share it")
 	flags.DurationVar(&f.maxLease, "max-lease", redlatch.DefaultMaxLease, "longest lease of any client of the prefix")
 }
 

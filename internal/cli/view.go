@@ -78,3 +78,26 @@ func size(bytes int64) string {
 	}
 	return fmt.Sprintf("%d B", bytes)
 }
+
+// toMoment returns a time in UTC, or nil for the zero time.
+func toMoment(t time.Time) *time.Time {
+	if t.IsZero() {
+		return nil
+	}
+	return new(t.UTC())
+}
+
+func momentCell(t *time.Time) string {
+	if t == nil {
+		return "-"
+	}
+	return t.Format(time.RFC3339)
+}
+
+// counted returns a number and its noun.
+func counted[N int | int64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

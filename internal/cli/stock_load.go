@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/redlatch/redlatch/stock"
+)
+
+func newStockLoad(f *stockFlags) *cobra.Command {
+	return &cobra.Command{
+		Use:   "load FILE.csv",
+		Short: "Put the items of a spreadsheet on sale",
+		Long: fmt.Sprintf(`Put the items of a spreadsheet on sale. The file - is standard input.
+
+The columns are "item", "quantity" and, optionally, "per buyer". If any row is bad,
+nothing is loaded. An item that exists is never refilled, so a repeat is harmless.
+A file holds up to %d items and %s.`, maxFileItems, size(maxFileBytes)),
+		Args: cobra.ExactArgs(1),
+		RunE: action(exitFailed, func(cmd *cobra.Command, args []string) error {
+			file, err := openStockFile(args[0])
+			if err != nil {
+				return notLoaded(err)
+			}
+			return f.run(cmd.Context(), true, func(_ context.Context, s shop) (view, error) { return s.load(s.interrupted, file) })
+		}),
+	}
+}
+
+func notLoaded(err error) error { return fmt.Errorf("nothing was loaded: %w", err) }
+
+func openStockFile(path string) (*stockFile, error) {
+	if path == "-" {
+		return readStockFile(os.Stdin)
+	}
+	file, err := os.Open(path) //nolint:gosec // reading the user's file is the point
+	if err != nil {
+		return nil, fmt.Errorf("open %q: %w", path, errors.Unwrap(err))
+	}
+	defer file.Close()
+	return readStockFile(file)
+}
+
+// load claims no item, so it may stop at any moment.
+func (s shop) load(ctx context.Context, file *stockFile) (view, error) {
+	err := s.CreateAll(ctx, file.items)
+	if err == nil {
+		return newLoadView(file, s.store != nil), nil
+	}
+	if errors.Is(err, stock.ErrUnknownOutcome) {
+		return nil, fmt.Errorf("%w; some items may have been loaded: repeat the same command, which refills none", cmp.Or(context.Cause(ctx), reword(err)))
+	}
+	if id := blamedItem(err); file.lines[id] != 0 {
+		return nil, notLoaded(atLine(file.lines[id], s.explain(ctx, id, err)))
+	}
+	return nil, notLoaded(cmp.Or(context.Cause(ctx), reword(err)))
+}
+
+type loadView struct {
+	Items   int      `json:"items"`
+	Limited int      `json:"items_with_limit"`
+	Stored  bool     `json:"stored"`
+	Ignored []string `json:"ignored_columns"`
+}
+
+func newLoadView(file *stockFile, stored bool) loadView {
+	v := loadView{Items: len(file.items), Stored: stored, Ignored: file.ignored()}
+	for _, item := range file.items {
+		if item.PerBuyer > 0 {
+			v.Limited++
+		}
+	}
+	return v
+}
+
+func (v loadView) text() []string {
+	lines := []string{fmt.Sprintf("Loaded %s, %d with a limit per buyer. Any that existed were not refilled.", counted(v.Items, "item"), v.Limited)}
+	if len(v.Ignored) > 0 {
+		names := make([]string, len(v.Ignored))
+		for i, name := range v.Ignored {
+			names[i] = cell(name)
+		}
+		lines = append(lines, "Ignored columns: "+strings.Join(names, ", "))
+	}
+	if !v.Stored {
+		lines = append(lines, "No database records the sales, so these items stop selling if Redis loses data.")
+	}
+	return lines
+}
