@@ -16,10 +16,10 @@ test:
 		REDIS_SERVER="$$server" go -C bench test -count=1 $(TEST_FLAGS) ./...
 
 # "make test", with the tests of SQL on PostgreSQL and on MariaDB or MySQL too: the server programs named by POSTGRES_SERVER
-# and MYSQL_SERVER, or ones that it finds or installs.
+# and MYSQL_SERVER, or ones that it finds or installs. Likewise the shop's page in Chromium, through CHROMEDRIVER.
 test-all:
-	@postgres=$$(scripts/postgres-server) && mysql=$$(scripts/mysql-server) && set -x && \
-		POSTGRES_SERVER="$$postgres" MYSQL_SERVER="$$mysql" $(MAKE) --no-print-directory test TEST_TAGS=sqlservers
+	@postgres=$$(scripts/postgres-server) && mysql=$$(scripts/mysql-server) && driver=$$(scripts/chromium) && set -x && \
+		POSTGRES_SERVER="$$postgres" MYSQL_SERVER="$$mysql" CHROMEDRIVER="$$driver" $(MAKE) --no-print-directory test TEST_TAGS=sqlservers
 
 # Prints the tables of docs/benchmarks.md. "make bench BENCH_FLAGS=-h" lists ways to run less.
 bench:

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"flag"
+	"io"
+	"net/netip"
+	"os"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/redlatch/redlatch"
+)
+
+type config struct {
+	listen, redis, database, prefix string
+	quantity, perBuyer              int64
+	hold, maxLease                  time.Duration
+	rate                            int
+	hosts                           []string
+	proxies                         []netip.Prefix
+	controls                        bool
+}
+
+func parseFlags(args []string, out io.Writer) (config, error) {
+	var c config
+	flags := flag.NewFlagSet("shop", flag.ContinueOnError)
+	flags.SetOutput(out)
+	flags.StringVar(&c.listen, "listen", "127.0.0.1:8080", "the `address` to serve on")
+	flags.StringVar(&c.redis, "redis", "", "the `URL` of Redis (default $SHOP_REDIS, or an embedded server)")
+	flags.StringVar(&c.database, "database", "", "the `URL` of the database (default $SHOP_DATABASE, or a temporary SQLite file)")
+	flags.StringVar(&c.prefix, "prefix", "shop", "the `name` that starts the sale's keys and tables")
+	flags.Int64Var(&c.quantity, "quantity", 200, "the `units` on sale at first, and in each restock")
+	flags.Int64Var(&c.perBuyer, "per-buyer", 2, "the most `units` for one buyer, or 0 for no limit")
+	flags.DurationVar(&c.hold, "hold", time.Minute, "how long an order waits for payment")
+	flags.DurationVar(&c.maxLease, "max-lease", redlatch.DefaultMaxLease, "how long a dead instance can hold up the others")
+	flags.IntVar(&c.rate, "rate", 50, "the `requests` a second for each client address")
+	flags.BoolVar(&c.controls, "controls", false, "offer the demo's controls even if other machines can reach the shop")
+	flags.Func("host", "a host `name` to answer to, beside localhost and IP addresses; may be repeated", func(name string) error {
+		c.hosts = append(c.hosts, strings.ToLower(name))
+		return nil
+	})
+	flags.Func("proxy", "the `network` of a reverse proxy whose X-Forwarded-For counts; may be repeated", func(text string) error {
+		network, err := netip.ParsePrefix(text)
+		c.proxies = append(c.proxies, network)
+		return err
+	})
+	if err := flags.Parse(args); err != nil {
+		return c, err
+	}
+	// Not the flags' defaults, which -h would print with their passwords.
+	c.redis, c.database = cmp.Or(c.redis, os.Getenv("SHOP_REDIS")), cmp.Or(c.database, os.Getenv("SHOP_DATABASE"))
+
+	switch {
+	case flags.NArg() > 0:
+		return c, errors.New("it takes only flags; -h lists them")
+	case c.redis != "" && c.database == "":
+		return c, errors.New("-redis needs -database, or the sale in Redis would outlive its temporary database")
+	case !regexp.MustCompile(`^[a-z][a-z0-9_]{0,39}$`).MatchString(c.prefix):
+		return c, errors.New("-prefix must be up to 40 lower-case letters, digits and underscores, and start with a letter")
+	case c.quantity < 1:
+		return c, errors.New("-quantity must be at least 1")
+	case c.hold <= 0:
+		return c, errors.New("-hold must be positive")
+	case c.rate < 1:
+		return c, errors.New("-rate must be at least 1")
+	}
+	return c, nil
+}
