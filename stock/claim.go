@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/script"
@@ -22,6 +23,21 @@ const (
 // errClaimed means that another client has claimed the item, or that Redis has lost this one's claim.
 var errClaimed = errors.New("stock: the item is claimed")
 
+// claims counts the claims of one client's shelves.
+type claims struct{ atomic.Int64 }
+
+// Drain gives them a moment to end. One that is left behind holds up its item until it lapses.
+func (c *claims) Drain() error {
+	ctx, cancel := context.WithTimeout(context.Background(), shortestClaim)
+	defer cancel()
+	for pause := shortPause(); c.Load() > 0; {
+		if !pause.Wait(ctx) {
+			break
+		}
+	}
+	return nil
+}
+
 // claim is the sole right to an item's hash. Steps wait while it lasts.
 type claim struct {
 	shelf    *Shelf
@@ -36,7 +52,11 @@ type claim struct {
 // withClaim runs work under a claim that it keeps renewed. Unless work ends the claim, the item is left as it was found, or
 // stopped if it has been patched.
 func (s *Shelf) withClaim(ctx context.Context, item string, work func(context.Context, *claim) error) error {
+	if err := s.refusal(ctx); err != nil {
+		return err
+	}
 	c := &claim{shelf: s, item: item, id: rand.Text(), length: min(max(s.client.Settings().MaxLease, shortestClaim), longestClaim)}
+	s.claims.Add(1)
 	defer c.release(ctx) // also if the reply to take is lost
 	found, texts, err := c.act(ctx, "take")
 	if err != nil {
@@ -65,12 +85,15 @@ func (s *Shelf) awaitClaim(ctx context.Context, item string, work func(context.C
 
 // release goes on after the caller has left, or the item would stay claimed and then stop.
 func (c *claim) release(ctx context.Context) {
-	if !c.ended {
-		_ = c.shelf.await(ctx, c.shelf.fly(map[string]*flight{}, c.item, func(ctx context.Context, _ string) error {
-			_, _, err := c.act(ctx, "release")
-			return err
-		}))
-	}
+	done := make(chan struct{})
+	c.shelf.client.Go(func(ctx context.Context) {
+		defer close(done)
+		defer c.shelf.claims.Add(-1)
+		if !c.ended {
+			_, _, _ = c.act(ctx, "release")
+		}
+	})
+	_ = c.shelf.await(ctx, &flight{done: done})
 }
 
 // act runs lua/claim.lua, and returns the item's report and the rest of the reply.

@@ -62,7 +62,7 @@ func (s *Shelf) commit(ctx context.Context, lines []line, order string, state St
 
 func (s *Shelf) afterCommit(c *commit, err error) error {
 	if err != nil {
-		return err
+		return cmp.Or(s.refusal(c.ctx), err)
 	}
 	if c.accepted {
 		_, _ = s.do(c.ctx, c.then, c.lines...) // the sale stands anyway, and followUp tells Redis later

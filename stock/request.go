@@ -8,6 +8,9 @@ import (
 	"github.com/redlatch/redlatch/internal/script"
 )
 
+// eagerLines is how many waiting lines are worth a second request, so that the client and the server work at the same time.
+const eagerLines = 64
+
 // run is the steps of a batch that do the same to one item, or the step of one cart.
 type run struct {
 	verb  *verb

@@ -64,6 +64,7 @@ type Shelf struct {
 	commits   chan *commit
 	unsettled chan unsettled
 	catalog   epoch.Witness
+	claims    *claims
 
 	mu       sync.Mutex // guards the rest, and the due of each known
 	known    map[string]*known
@@ -81,8 +82,13 @@ func New(client *redlatch.Client, config Config) (*Shelf, error) {
 		return nil, fmt.Errorf("stock: Config.HoldFor is %v; use %v to %v", holdFor, shortestHold, longestHold)
 	}
 	c := (*core.Client)(client)
+	open, err := core.Shared(c, func(*core.Client) *claims { return &claims{} })
+	if err != nil {
+		return nil, err
+	}
 	s := &Shelf{
 		client:   c,
+		claims:   open,
 		keys:     c.Settings().Keys.Stock(),
 		store:    config.Store,
 		events:   config.Events,
@@ -96,7 +102,7 @@ func New(client *redlatch.Client, config Config) (*Shelf, error) {
 	for i := range oneSlot {
 		oneSlot[i] = s.keys.Catalog
 	}
-	s.batcher = batch.New(c, oneSlot, s.encode)
+	s.batcher = batch.New(c, oneSlot, s.encode).Eager(eagerLines)
 	if s.events != nil {
 		s.abilities += "e"
 	}
@@ -106,9 +112,7 @@ func New(client *redlatch.Client, config Config) (*Shelf, error) {
 		c.Go(s.commitAll)
 		c.Go(s.followUp)
 	}
-	if !c.Go(s.tend) {
-		return nil, redlatch.ErrClosed
-	}
+	c.Go(s.tend)
 	return s, nil
 }
 

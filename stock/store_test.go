@@ -248,3 +248,22 @@ func TestRemovalThatReachedOnlyTheStoreIsFinished(t *testing.T) {
 	expect.Is(t, p.try("o", "b", 1), stock.ErrNoItem)
 	expect.Equal(t, "the item's key", server.Do("EXISTS", skuKey), "0")
 }
+
+func TestInterruptedAuditLeavesTheItemOnSale(t *testing.T) {
+	t.Parallel()
+	store := newGatedStore(t)
+	seller, server := fresh(t, long, stock.Config{Store: store})
+	seller.create("sku", 2, 0)
+	auditor, stop := newPeer(t, server.Addr, long, stock.Config{Store: store}), store.afterSales.arm()
+	ctx, interrupt := context.WithCancel(auditor.ctx)
+	audit := background(func() error {
+		_, err := auditor.Audit(ctx, "sku")
+		return errors.Join(err, auditor.client.Close())
+	})
+	expect.Event(t, stop.reached)
+	waiting := background(func() error { return seller.try("o", "o", 1) })
+	interrupt()
+	expect.Is(t, expect.Event(t, audit), context.Canceled)
+	expect.Nil(t, expect.Event(t, waiting))
+	expect.Equal(t, "rebuilds", store.fences.Load(), 0)
+}

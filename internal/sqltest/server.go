@@ -16,7 +16,7 @@ import (
 var products = map[Kind]product{
 	PostgreSQL: {
 		kind: PostgreSQL, variable: "POSTGRES_SERVER", commands: postgresCommands, dsn: postgresDSN, url: postgresDSN,
-		stopSignal: syscall.SIGQUIT,
+		stopSignal: syscall.SIGQUIT, durable: []string{"-c", "fsync=on"},
 	},
 	MySQL: {
 		kind: MySQL, variable: "MYSQL_SERVER", commands: mysqlCommands, dsn: mysqlDSN, url: mysqlURL,
@@ -34,7 +34,7 @@ type product struct {
 	commands   func(t testing.TB, program, dir, port string) (initialize, serve *exec.Cmd)
 	dsn, url   func(addr, database string) string
 	stopSignal syscall.Signal // the quickest that leaves no child process or shared memory behind
-	durable    []string       // the arguments that make commits outlast a crash of the server, if not of the machine
+	durable    []string       // the arguments that make commits reach the disk
 }
 
 // server is a database server with its files in a temporary folder.

@@ -11,43 +11,44 @@
 local holdFor = ARGV[3]
 
 local reply, answers = {}, 0
-local function answer(text)
-  answers = answers + 1
-  reply[answers] = text
+
+-- Each file returns what does a run. Making their functions takes time, so only those that are needed are loaded.
+local runners = {}
+local function runnerOf(verb)
+  if verb == 'reserve' then
+    --#include reserve.lua
+  elseif verb == 'amend' or verb == 'void' or verb == 'events' or verb == 'delivered' then
+    --#include upkeep.lua
+  else
+    --#include settle.lua
+  end
 end
 
---#include reserve.lua
---#include settle.lua
---#include upkeep.lua
-
 local items = {}
-for i, key in ipairs(KEYS) do
-  items[i] = openItem(key, ARGV[3 + i])
+for i = 1, #KEYS do
+  items[i] = openItem(KEYS[i], ARGV[3 + i])
   if items[i].status == 'live' then reclaim(items[i]) end
 end
 
 local at = 3 + #KEYS
 while at < #ARGV do
-  local verb, count, cart, live = ARGV[at + 1], ARGV[at + 2] + 0, {}, true
-  for place in gmatch(ARGV[at + 3], '%d+') do
-    cart[#cart + 1] = items[place + 0]
-    live = live and cart[#cart].status == 'live'
+  local verb, count, places = ARGV[at + 1], ARGV[at + 2] + 0, ARGV[at + 3]
+  local cart, live = {items[tonumber(places) or 0]}, true
+  if #cart == 0 then
+    for place in gmatch(places, '%d+') do cart[#cart + 1] = items[place + 0] end
   end
-  at = at + 3
-  if not live then
-    for _ = 1, count do answer('!halted') end
-  elseif verb == 'reserve' then
-    if #cart > 1 then reserveCart(cart, at) else reserveEach(cart[1], at, count) end
-  elseif MOVES[verb] then
-    if #cart > 1 then settleCart(verb, cart, at) else settleEach(verb, cart[1], at, count) end
+  for i = 1, #cart do live = live and cart[i].status == 'live' end
+  if live then
+    runners[verb] = runners[verb] or runnerOf(verb)
+    runners[verb](verb, cart, at + 3, count)
   else
-    for i = 1, count do answer(upkeep[verb](cart[1], ARGV[at + 2 * i - 1], ARGV[at + 2 * i])) end
+    for i = 1, count do reply[answers + i] = '!halted' end
   end
-  at = at + 2 * count
+  at, answers = at + 3 + 2 * count, answers + count
 end
 
-for _, item in ipairs(items) do
-  save(item)
-  answer(report(item))
+for i = 1, #items do
+  save(items[i])
+  reply[answers + i] = report(items[i])
 end
 return reply

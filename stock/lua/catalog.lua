@@ -10,6 +10,7 @@
 -- Reply the catalog's clock; now; when a new item may be made; then for survey the next cursor and the live items, or else the
 --       report of each item.
 --#include item.lua
+--#include epoch.lua
 --#include declared.lua
 local catalog, seen, lockTable, action = KEYS[1], ARGV[3], ARGV[4], ARGV[5]
 local REMEMBER_REMOVAL = 7 * 24 * 3600 * 1000000
@@ -38,10 +39,10 @@ end
 local function visit(key, itemSeen, text, generation)
   local item, field = openItem(key, itemSeen), 'i' .. sub(key, #catalog + 2)
   local entry = call('HGET', catalog, field)
-  local wanted = item.epoch and 'live' or entry
+  local wanted = item.clock and 'live' or entry
   if action == 'remove' and item.claim == text then
     call('UNLINK', key)
-    wanted = format('%d', math.max(item.epoch.clock, now))
+    wanted = format('%d', math.max(item.clock, now))
     item = openItem(key, 0)
   elseif item.status == 'absent' then
     local lost = entry == 'live' or itemSeen + 0 > (tonumber(entry or '') or 0)

@@ -3,23 +3,22 @@
 --
 -- Every script takes as ARGV[1] MaxLease, and as ARGV[2] 's' if the shelf has a store and 'e' if it has a queue for events.
 --#include observe.lua
---#include epoch.lua
 local concat, gmatch = table.concat, string.gmatch
-local maxLease = ARGV[1] + 0
+local maxLease, nowText = ARGV[1] + 0, format('%016d', now)
 local hasStore, hasQueue = find(ARGV[2], 's', 1, true), find(ARGV[2], 'e', 1, true)
 
 local function put(item, field, value)
-  local n = item.puts
-  item.writes[n + 1], item.writes[n + 2], item.puts, item.fields[field] = field, value, n + 2, value
+  local writes, n = item.writes, item.puts
+  writes[n + 1], writes[n + 2], item.puts, item.fields[field] = field, value, n + 2, value
 end
 
 local function drop(item, field)
+  item.drops = item.drops or {}
   item.drops[#item.drops + 1] = field
 end
 
 -- fetch brings fields into item.fields, with false for an absent one.
 local function fetch(item, names)
-  if #names == 0 then return end
   local fields, values = item.fields, call('HMGET', item.key, unpack(names))
   for i = 1, #names do
     if fields[names[i]] == nil then fields[names[i]] = values[i] end
@@ -34,10 +33,10 @@ end
 --#include lanes.lua
 
 local function readTerms(item, terms)
-  local revision, quantity, perBuyer, opens, closes = match(terms, '^(%d+) (%d+) (%d+) (%d+) (%d+) %d+ %d+$')
-  if not revision then return false end
-  item.terms, item.revision, item.quantity, item.perBuyer = terms, revision + 0, quantity + 0, perBuyer + 0
-  item.shut = now < opens + 0 and '!early' or closes ~= '0' and now >= closes + 0 and '!late'
+  local quantity, perBuyer, opens, closes = match(terms, '^%d+ (%d+) (%d+) (%d+) (%d+) %d+ %d+$')
+  if not quantity then return false end
+  item.terms, item.quantity, item.perBuyer = terms, quantity + 0, perBuyer + 0
+  item.shut = opens ~= '0' and now < opens + 0 and '!early' or closes ~= '0' and now >= closes + 0 and '!late'
   return true
 end
 
@@ -46,26 +45,46 @@ local function halt(item, reason)
   item.status, item.claim = 'stopped', nil
 end
 
+-- checkEpoch sets the item's clock, and returns whether it may lack a write, or nil for another format.
+local function checkEpoch(item, header, seen)
+  local clock = calm and header and sub(header, 1, #calm) == calm and tonumber(sub(header, #calm + 1))
+  if clock and clock >= seen + 0 then
+    item.clock = clock
+    return false
+  end
+  --#include epoch.lua
+  local epoch = readEpoch(item.key, header, seen, maxLease)
+  if not epoch then return nil end
+  -- An item never pauses, so its header starts as a calm one does.
+  item.clock, item.start = epoch.clock, sub(epochHeader({writer = epoch.writer, clock = 0, opens = 0}), 1, -17)
+  if epoch.history then put(item, 'epoch:history', epoch.history) end
+  return epoch.forgot or false
+end
+
 -- openItem gives the status absent, foreign (not in this format), stopped, claimed (by a rebuild), unstored (for a shelf with
 -- a store) or live. It records a possible loss, which the next write to the header would hide.
 local function openItem(key, seen)
-  local item = {key = key, status = 'foreign', fields = {}, writes = {}, puts = 0, drops = {}, lanes = {}, joining = {}, held = 0, sold = 0}
+  local item = {
+    key = key, status = 'foreign', fields = {}, writes = {false, false, false, false, false, false, false, false}, puts = 0,
+    lanes = {}, joining = false, held = 0, sold = 0, levels = '0 0', terms = false, quantity = 0, perBuyer = 0, shut = false,
+    clock = false, grows = false,
+  }
   local stored = redis.pcall('HMGET', key, 'epoch', 'terms', 'levels', 'generation', 'halt', 'lanes', 'events')
   if not stored or stored.err and sub(stored.err, 1, 9) == 'WRONGTYPE' then return item end
   if stored.err then error(stored) end
   local header, held, sold = stored[1], match(stored[3] or '0 0', '^(%d+) (%d+)$')
   if not held or stored[2] and not readTerms(item, stored[2]) then return item end
-  item.generation, item.events = stored[4], stored[7]
   if not header and not item.terms then
     item.status = 'absent'
     return item
   end
-  item.epoch = readEpoch(key, header, seen, maxLease)
-  if not item.epoch then return item end
+  local forgot = checkEpoch(item, header, seen)
+  if forgot == nil then return item end
 
-  item.status, item.held, item.sold = 'live', held + 0, sold + 0
-  readLanes(item, stored[6] or '')
-  if item.epoch.forgot or not stored[5] and not (item.terms and stored[3]) then
+  item.status, item.held, item.sold, item.levels = 'live', held + 0, sold + 0, stored[3] or '0 0'
+  if stored[4] then item.generation = stored[4] end
+  if stored[6] then readLanes(item, stored[6]) end
+  if forgot or not stored[5] and not (item.terms and stored[3]) then
     halt(item, 'stopped')
   elseif stored[5] then
     local ends
@@ -74,45 +93,44 @@ local function openItem(key, seen)
   elseif hasStore and not item.generation then
     item.status = 'unstored'
   end
-  if hasQueue and not item.events then
-    item.events = true
-    put(item, 'events', '1')
-  end
+  if hasQueue or stored[7] then item.events = true end
+  if hasQueue and not stored[7] then put(item, 'events', '1') end
   return item
 end
 
 -- begin makes a hash for an absent item.
 local function begin(item, seen)
-  item.epoch, item.events, item.grows = readEpoch(item.key, false, seen, maxLease), hasQueue, true
+  checkEpoch(item, false, seen)
+  item.events, item.grows = hasQueue, true
   if hasQueue then put(item, 'events', '1') end
 end
 
 -- save writes what has changed. A full server refuses a script's first write, unless that only deletes, and lets the later
 -- ones pass: so orders are still settled there, and only what grows is refused.
 local function save(item)
-  local epoch = item.epoch
-  if not epoch then return end
   -- A clock that keeps up is what tells a move of the slot from a restart with an old snapshot.
-  local behind = epoch.clock + maxLease / 6 < now
-  if item.puts == 0 and not (behind or item.lanesChanged or epoch.history or next(item.joining)) then return end
-  epoch.clock, epoch.opens = math.max(epoch.clock + 1, now), 0
+  if not item.clock or item.puts == 0 and not (item.lanesChanged or item.joining or item.clock + maxLease / 6 < now) then return end
+  item.clock, item.levels = item.clock < now and now or item.clock + 1, format('%d %d', item.held, item.sold)
   saveLanes(item)
-  put(item, 'epoch', epochHeader(epoch))
-  put(item, 'levels', format('%d %d', item.held, item.sold))
-  if epoch.history then put(item, 'epoch:history', epoch.history) end
-  if #item.drops > 0 or not item.grows then call('HDEL', item.key, '', unpack(item.drops)) end
-  call('HSET', item.key, unpack(item.writes))
+  if item.drops then
+    call('HDEL', item.key, unpack(item.drops))
+  elseif not item.grows then
+    call('HDEL', item.key, '')
+  end
+  local header = (item.start or calm) .. (item.clock == now and nowText or format('%016d', item.clock))
+  call('HSET', item.key, 'epoch', header, 'levels', item.levels, unpack(item.writes, 1, item.puts))
 end
 
 -- report returns "<status> <flags> <clock> <now> <due> <held> <sold> <generation> <terms>", and after a newline each order
 -- whose commit is overdue. due is when a lane next needs a visit, or 0. The flags are b for INFO denied, o if lapsed holds are
 -- left, e if events are kept, and d if those may be delivered now.
 local function report(item)
-  local due, events = 0, item.lanes.e
+  local due, events = nil, item.lanes.e
   for _, lane in pairs(item.lanes) do
-    if due == 0 or lane.due < due then due = lane.due end
+    if not due or lane.due < due then due = lane.due end
   end
-  return format('%s -%s%s%s %d %d %d %d %d %s %s', item.status, replid and '' or 'b', item.overdue and 'o' or '',
-    events and (events.due <= now and 'ed' or 'e') or '', item.epoch and item.epoch.clock or 0, now, due, item.held, item.sold,
-    item.generation or '0', item.terms or '0 0 0 0 0 0 0') .. (item.unsettled or '')
+  return item.status .. (replid and ' -' or ' b') .. (item.overdue and 'o' or '')
+    .. (events and (events.due <= nowText and 'ed ' or 'e ') or ' ') .. (item.clock == now and nowText or format('%d', item.clock or 0))
+    .. ' ' .. nowText .. ' ' .. (due or '0') .. ' ' .. item.levels .. ' ' .. (item.generation or '0') .. ' '
+    .. (item.terms or '0 0 0 0 0 0 0') .. (item.unsettled or '')
 end

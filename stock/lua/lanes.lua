@@ -1,46 +1,56 @@
 -- A lane is a queue of chunks in an item's hash, and a chunk is what one script added: "<due>", then a line for each entry.
 -- Chunks fall due in order, so no sorted set is needed. The lane named by a number has the holds that last so many
 -- microseconds, r the orders that wait for the store, and e the events, whose chunks carry the item's clock instead.
+-- Times stay texts of 16 digits, which compare as the numbers do, and cost no conversion.
 
 local function readLanes(item, text)
   for name, head, tail, due in gmatch(text, '(%w+):(%d+):(%d+):(%d+)') do
-    item.lanes[name] = {head = head + 0, tail = tail + 0, due = due + 0}
+    item.lanes[name] = {head = head, tail = tail, due = due}
   end
 end
 
-local function chunkField(name, number) return format('q%s:%d', name, number) end
+local function chunkField(name, number) return 'q' .. name .. ':' .. number end
 
-local function join(item, name, entry)
-  local entries = item.joining[name]
-  if entries then entries[#entries + 1] = entry else item.joining[name] = {entry} end
+-- joining returns the entries of the chunk that this script adds to a lane. The caller adds at least one.
+local function joining(item, name)
+  item.joining = item.joining or {}
+  local entries = item.joining[name] or {}
+  item.joining[name] = entries
+  return entries
 end
 
 -- popThrough removes the chunks of a lane that are due by a time, and gives each to take, until that returns false.
 local function popThrough(item, name, time, take)
   local lane, more = item.lanes[name], true
-  while more and lane.head <= lane.tail do
+  while more and lane.head + 0 <= lane.tail + 0 do
     local field = chunkField(name, lane.head)
-    local chunk = get(item, field) or ''
-    lane.due = tonumber(sub(chunk, 1, 16)) or 0
+    local due, lines = match(get(item, field) or '', '^(%d+)(.*)')
+    lane.due = due or time
     if lane.due > time then break end
     drop(item, field)
-    lane.head, more = lane.head + 1, take(sub(chunk, 17))
+    lane.head, more = format('%d', lane.head + 1), take(lines or '')
   end
-  if lane.head > lane.tail then item.lanes[name] = nil end
+  if lane.head + 0 > lane.tail + 0 then item.lanes[name] = nil end
   item.lanesChanged = true
 end
 
+local dues = {}  -- of the chunks that this script adds, by lane
+local function dueIn(name)
+  dues[name] = dues[name] or format('%016d', now + (tonumber(name) or maxLease))
+  return dues[name]
+end
+
 local function saveLanes(item)
-  for name, entries in pairs(item.joining) do
-    local due = name == 'e' and item.epoch.clock or now + (tonumber(name) or maxLease)
-    local lane = item.lanes[name] or {head = 1, tail = 0, due = name == 'e' and now or due}
-    item.lanes[name], lane.tail, item.lanesChanged = lane, lane.tail + 1, true
-    put(item, chunkField(name, lane.tail), format('%016d\n', due) .. concat(entries, '\n'))
+  if not item.joining and not item.lanesChanged then return end
+  for name, entries in pairs(item.joining or {}) do
+    local due = name == 'e' and format('%016d', item.clock) or dueIn(name)
+    local lane = item.lanes[name] or {head = '1', tail = '0', due = name == 'e' and nowText or due}
+    item.lanes[name], lane.tail = lane, format('%d', lane.tail + 1)
+    put(item, chunkField(name, lane.tail), due .. '\n' .. (#entries == 1 and entries[1] or concat(entries, '\n')))
   end
-  if not item.lanesChanged then return end
-  local texts = {}
+  local text = ''
   for name, lane in pairs(item.lanes) do
-    texts[#texts + 1] = format('%s:%d:%d:%d', name, lane.head, lane.tail, lane.due)
+    text = text .. name .. ':' .. lane.head .. ':' .. lane.tail .. ':' .. lane.due .. ' '
   end
-  put(item, 'lanes', concat(texts, ' '))
+  put(item, 'lanes', text)
 end

@@ -6,9 +6,9 @@ local HELD, SOLD, PENDING = {h = true, p = true}, {s = true, u = true}, {p = tru
 local function write(item, order, record, state)
   put(item, order, record)
   if PENDING[state] then
-    join(item, 'r', order)
+    table.insert(joining(item, 'r'), order)
   elseif item.events then
-    join(item, 'e', order .. ' ' .. match(record, '^%S+ %S+ %S+'))
+    table.insert(joining(item, 'e'), order .. ' ' .. match(record, '^%S+ %S+ %S+'))
   end
 end
 
@@ -34,7 +34,7 @@ end
 local function current(item, order)
   local record = get(item, order)
   local state = record and sub(record, 1, 1)
-  if state == 'h' and (tonumber(sub(record, 2, 17)) or 0) <= now then return move(item, order, record, 'x'), 'x' end
+  if state == 'h' and sub(record, 2, 17) <= nowText then return move(item, order, record, 'x'), 'x' end
   return record, state
 end
 
@@ -44,7 +44,7 @@ local budget = 250  -- of entries that this script may visit, whatever the backl
 local function reclaim(item)
   local due
   for name, lane in pairs(item.lanes) do
-    if lane.due <= now and name ~= 'e' and (name ~= 'r' or hasStore) then
+    if lane.due <= nowText and name ~= 'e' and (name ~= 'r' or hasStore) then
       due = due or {}
       due[#due + 1] = name
     end
@@ -52,15 +52,15 @@ local function reclaim(item)
   for i = 1, due and #due or 0 do
     local name = due[i]
     if budget > 0 then
-      popThrough(item, name, now, function(lines)
+      popThrough(item, name, nowText, function(lines)
         local orders = {}
         for order in gmatch(lines, '[^\n]+') do orders[#orders + 1] = order end
-        fetch(item, orders)
+        if #orders > 0 then fetch(item, orders) end
         for _, order in ipairs(orders) do
           local _, state = current(item, order)
           if name == 'r' and PENDING[state or ''] then
             item.unsettled = (item.unsettled or '') .. '\n' .. order
-            join(item, 'r', order)
+            table.insert(joining(item, 'r'), order)
           end
         end
         budget = budget - #orders - 2
@@ -68,6 +68,6 @@ local function reclaim(item)
       end)
     end
     local lane = item.lanes[name]
-    if name ~= 'r' and lane and lane.due <= now and item.held > 0 then item.overdue = true end
+    if name ~= 'r' and lane and lane.due <= nowText and item.held > 0 then item.overdue = true end
   end
 end

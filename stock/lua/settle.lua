@@ -29,7 +29,7 @@ local function settleEach(verb, item, at, count)
   local orders = {}
   for i = 1, count do orders[i] = ARGV[at + 2 * i - 1] end
   fetch(item, orders)
-  for i = 1, count do answer(settle(verb, item, orders[i])) end
+  for i = 1, count do reply[answers + i] = settle(verb, item, orders[i]) end
 end
 
 -- settleCart confirms or cancels all lines or none. Each line's text is the cart's items. Lines differ in their state only after
@@ -49,5 +49,9 @@ local function settleCart(verb, cart, at)
   end
   if verb == 'confirm' and dead and not sold then verb = 'lapse' end
   if verb == 'cancel' and (sold or confirming) then verb = 'look' end
-  for _, item in ipairs(cart) do answer(settle(verb, item, order, items)) end
+  for i, item in ipairs(cart) do reply[answers + i] = settle(verb, item, order, items) end
+end
+
+return function(verb, cart, at, count)
+  if #cart > 1 then settleCart(verb, cart, at) else settleEach(verb, cart[1], at, count) end
 end

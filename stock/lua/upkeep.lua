@@ -6,7 +6,7 @@ function upkeep.amend(item, restock, text)
   local added, terms = match(text, '^(%d+) (.+)')
   if item.generation and not hasStore then return '!mismatch' end
   if restock ~= '' and get(item, restock) then return item.fields[restock] end
-  if match(terms, '^%d+') + 0 <= item.revision then return '!outdated' end
+  if match(terms, '^%d+') + 0 <= match(item.terms, '^%d+') + 0 then return '!outdated' end
   readTerms(item, terms)
   put(item, 'terms', terms)
   if restock ~= '' then put(item, restock, added) end
@@ -22,13 +22,13 @@ end
 -- events returns the first chunks of events, each after a tab, and keeps other clients off them for a MaxLease.
 function upkeep.events(item)
   local lane, chunks, size = item.lanes.e, {''}, 0
-  if not lane or lane.due > now then return '' end
-  for number = lane.head, math.min(lane.tail, lane.head + 99) do
-    chunks[#chunks + 1] = get(item, chunkField('e', number)) or nil
+  if not lane or lane.due > nowText then return '' end
+  for number = lane.head + 0, math.min(lane.tail + 0, lane.head + 99) do
+    chunks[#chunks + 1] = get(item, chunkField('e', format('%d', number))) or nil
     size = size + #chunks[#chunks]
     if size > 65536 then break end
   end
-  lane.due, item.lanesChanged = now + maxLease, true
+  lane.due, item.lanesChanged = dueIn('e'), true
   return concat(chunks, '\t')
 end
 
@@ -36,8 +36,12 @@ end
 function upkeep.delivered(item, _, clock)
   local lane = item.lanes.e
   if lane then
-    popThrough(item, 'e', clock + 0, function() return true end)
-    lane.due = now
+    popThrough(item, 'e', format('%016d', clock + 0), function() return true end)
+    lane.due = nowText
   end
   return ''
+end
+
+return function(verb, cart, at, count)
+  for i = 1, count do reply[answers + i] = upkeep[verb](cart[1], ARGV[at + 2 * i - 1], ARGV[at + 2 * i]) end
 end
