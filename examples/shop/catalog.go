@@ -26,7 +26,7 @@ type product struct {
 
 // listings stands for the columns that a real shop has in a table of its own.
 var listings = map[string]product{
-	onSale: {Name: "Red paper lantern", Description: "Mulberry paper on a bamboo frame, with a brass latch. Folds flat.", Cents: 2400},
+	onSale: {Name: "Red paper lantern", Description: "Mulberry paper on bamboo, with a brass latch.", Cents: 2400},
 }
 
 // catalog reads products from the database, through a cache. A Bloom filter keeps made-up ids from reaching the database.

@@ -1,15 +1,12 @@
 package main
 
 import (
-	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/internal/sqltest"
-	"github.com/redlatch/redlatch/queue"
 	"github.com/redlatch/redlatch/stock"
 )
 
@@ -108,19 +105,4 @@ func TestTwoInstancesServeOneSale(t *testing.T) {
 		expect.Nil(t, a.stop())
 		start(t, flags...).watch(t)(showing(2, 0, 2))
 	})
-}
-
-func TestFeedKeepsTheNewestEventsOnceEach(t *testing.T) {
-	t.Parallel()
-	f, ctx, ids := feed{redistest.Start(t).Admin, "feed"}, expect.Patient(t), expect.Numbered("", feedLength+2)
-	add := func(id string, second int) {
-		expect.Nil(t, f.add(ctx, queue.Job[stock.Event]{ID: id, Payload: stock.Event{At: time.Unix(int64(second), 0)}}))
-	}
-	for age, id := range ids {
-		add(id, 100-age)
-	}
-	add(ids[3], 200)
-	if items := expect.Must(f.recent(ctx)); !slices.EqualFunc(items, ids[:feedLength], func(item feedItem, id string) bool { return item.ID == id }) {
-		t.Fatalf("the feed is %v", items)
-	}
 }

@@ -39,7 +39,7 @@ func TestPage(t *testing.T) {
 	b.see("status", "Paid")
 	b.see("feed", "bought 1")
 
-	// A sale on another instance shows here.
+	// An order on another instance shows here.
 	ann := newBuyer()
 	ann.buy(other, "a", 2).want(t, "ok")
 	b.see("feed", "let go of 2")
@@ -51,6 +51,9 @@ func TestPage(t *testing.T) {
 	b.click("buy")
 	b.see("status", "limit")
 	b.click("forget")
+	b.click("buy")
+	b.click("pay")
+	b.see("status", "Paid")
 
 	// A crowd, and stock to go again.
 	b.click("crowd")
@@ -79,7 +82,7 @@ func TestPage(t *testing.T) {
 	b.see("estimate", "Reaches")
 
 	// On a phone, a hold that runs out.
-	b.resize(360, 1320)
+	b.resize(360, 1400)
 	b.open(other.url)
 	b.click("buy")
 	b.see("status", "ran out")

@@ -40,7 +40,7 @@ type shop struct {
 
 // openShop puts the product on sale. Any number of instances may do so at once, and a restart refills nothing.
 func openShop(ctx context.Context, config config, client *redlatch.Client, store *sqlstore.Store) (s *shop, err error) {
-	s = &shop{config: config, feed: feed{client.Redis(), config.prefix + ":feed"}, delivery: newDelivery(), crowdPass: rand.Text()}
+	s = &shop{config: config, feed: feed{client.Redis(), config.prefix + ":feed:v1"}, delivery: newDelivery(), crowdPass: rand.Text()}
 	// The feed takes an event twice without harm, so the queue need not remember ids for long.
 	if s.events, err = queue.New[stock.Event](client, "events", queue.Config{Retention: time.Minute}); err != nil {
 		return nil, err

@@ -42,8 +42,9 @@ func newBrowser(t *testing.T) *browser {
 	redistest.Eventually(t, "ChromeDriver listens", func() bool { return log.Count("started successfully") > 0 })
 
 	args := []string{
-		"--headless", "--disable-gpu", "--disable-dev-shm-usage", "--disable-quic", "--no-first-run", "--disable-background-networking",
-		"--disable-component-update", "--disable-sync", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+		"--headless", "--hide-scrollbars", "--disable-gpu", "--disable-dev-shm-usage", "--disable-quic", "--no-first-run",
+		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-proxy-server",
+		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 	}
 	if os.Geteuid() == 0 {
 		args = append(args, "--no-sandbox") // or it does not start

@@ -5,8 +5,8 @@ const sleep = ms => new Promise(wake => setTimeout(wake, ms));
 const randomID = () => crypto.getRandomValues(new BigUint64Array(2)).join("-");
 
 const productPath = "api/products/lantern";
-const orderPath = () => `${productPath}/orders/${localStorage.order}`;
-localStorage.secret ??= randomID();
+const orderPath = () => `${productPath}/orders/${sessionStorage.order}`;
+sessionStorage.secret ??= randomID(); // each tab is a buyer
 
 let free = null; // null while unknown
 let expires = null; // when the visitor's hold ends, if there is one
@@ -15,7 +15,7 @@ let busy = false;
 // call repeats a request until the answer is final. It throws a refusal, with its code.
 async function call(method, path, body, tries = 10) {
   for (;;) {
-    const headers = { Authorization: `Bearer ${localStorage.secret}` };
+    const headers = { Authorization: `Bearer ${sessionStorage.secret}` };
     const response = await fetch(path, { method, headers, body: JSON.stringify(body) }).catch(() => null);
     const answer = await response?.json().catch(() => null);
     if (answer && response.ok) return answer;
@@ -38,7 +38,7 @@ async function showProduct() {
 function showButtons() {
   $("buy").hidden = expires !== null;
   $("pay").hidden = $("cancel").hidden = expires === null;
-  $("buy").disabled = busy || free === 0 && !localStorage.order;
+  $("buy").disabled = busy || free === 0 && !sessionStorage.order;
   $("pay").disabled = $("cancel").disabled = $("forget").disabled = busy;
   say("buy", free === 0 ? "Sold out" : "Buy one");
   say("countdown", expires === null ? "" : `Held for ${Math.max(0, Math.ceil((expires - Date.now()) / 1000))} s`);
@@ -47,7 +47,7 @@ function showButtons() {
 const endings = { sold: "Paid. It's yours!", cancelled: "Cancelled.", lapsed: "The hold ran out.", refunded: "Refunded." };
 
 function endOrder(message) {
-  delete localStorage.order;
+  delete sessionStorage.order;
   expires = null;
   say("status", message);
 }
@@ -70,7 +70,7 @@ async function act(method, action = "", body) {
 }
 
 $("buy").onclick = () => {
-  localStorage.order ??= randomID();
+  sessionStorage.order ??= randomID();
   act("PUT", "", { quantity: 1 });
 };
 $("pay").onclick = () => act("POST", "/pay");
@@ -178,7 +178,7 @@ control("failing", async () => {
   showEstimate();
 });
 $("forget").onclick = () => {
-  localStorage.secret = randomID();
+  sessionStorage.secret = randomID();
   endOrder("You are a new buyer.");
   showButtons();
 };
@@ -186,5 +186,5 @@ $("forget").onclick = () => {
 showProduct().catch(error => say("status", error.message));
 showEstimate();
 watch(false);
-if (localStorage.order) act("GET");
+if (sessionStorage.order) act("GET");
 setInterval(() => !busy && expires !== null && expires < Date.now() ? act("GET") : showButtons(), 500); // the shop decides when a hold is over
