@@ -58,6 +58,10 @@ func TestProcessesSellExactlyTheStock(t *testing.T) {
 			return nil
 		})
 
+		var accepted [carts]bool
+		for cart := range carts {
+			accepted[cart] = sold[cart].Load()
+		}
 		p := crowd[0]
 		expect.Equal(t, "items added", added.Load(), 3)
 		for _, item := range items {
@@ -68,9 +72,7 @@ func TestProcessesSellExactlyTheStock(t *testing.T) {
 				bought[s.Buyer]++
 				expect.Equal(t, "within the buyer's limit", bought[s.Buyer] <= 2, true)
 			}
-			for cart := range carts {
-				expect.Equal(t, "recorded as accepted", recorded[cart], sold[cart].Load())
-			}
+			expect.Equal(t, "recorded as accepted", recorded, accepted)
 			expect.Equal(t, "sales", len(sales), units)
 			expect.Equal(t, "sold", p.item(item.ID).Sold, units)
 		}

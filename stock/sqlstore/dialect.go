@@ -31,7 +31,6 @@ type syntax struct {
 
 const (
 	updateFrom = "UPDATE %[1]s AS t SET %[3]s FROM {rows} WHERE %[2]s"
-	deleteIn   = "DELETE FROM %[1]s WHERE item_id IN (SELECT column1 FROM {rows})"
 	onConflict = " ON CONFLICT (%[1]s) DO UPDATE SET %[2]s"
 )
 
@@ -44,7 +43,7 @@ var dialects = map[sqlkit.Dialect]*syntax{
 		},
 		lookup:  "SELECT %[3]s FROM {rows} CROSS JOIN %[1]s AS t ON %[2]s%[4]s",
 		update:  updateFrom,
-		remove:  deleteIn,
+		remove:  "DELETE FROM %[1]s WHERE item_id IN (SELECT column1 FROM {rows})",
 		upsert:  onConflict,
 		maxRows: 500,
 		values:  boundValues, table: boundTable,
@@ -67,7 +66,7 @@ var dialects = map[sqlkit.Dialect]*syntax{
 		},
 		lookup:  "SELECT %[3]s FROM {rows}, LATERAL (SELECT * FROM %[1]s AS t WHERE %[2]s OFFSET 0%[4]s) AS t",
 		update:  updateFrom,
-		remove:  deleteIn,
+		remove:  "DELETE FROM %[1]s WHERE item_id = ANY (ARRAY(SELECT column1 FROM {rows}))",
 		upsert:  onConflict,
 		maxRows: 10_000,
 		values:  arrayValues, table: arrayTable,

@@ -60,6 +60,16 @@ func TestOpenMakesSQLiteDurable(t *testing.T) {
 	expect.Nil(t, tx.Rollback())
 }
 
+func TestWriteToPlainSQLiteLocksBeforeItReads(t *testing.T) {
+	t.Parallel()
+	d, ctx := sqltest.Database{Kind: sqltest.SQLite, DSN: filepath.Join(t.TempDir(), "plain.db")}, expect.Patient(t)
+	expect.Nil(t, expect.Must(New(ctx, d.Open(t), Config{})).write(ctx, func(session) error {
+		_, err := d.Open(t).Exec("BEGIN IMMEDIATE")
+		expect.Text(t, err, "database is locked")
+		return nil
+	}))
+}
+
 func TestSettingsWithinAWrite(t *testing.T) {
 	t.Parallel()
 	sqltest.Each(t, func(t *testing.T, d sqltest.Database) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"hash/maphash"
 	"slices"
 	"strings"
 	"time"
@@ -81,19 +82,25 @@ func (s *Store) Fence(ctx context.Context, id string) (stock.StoredItem, error) 
 	})
 }
 
-// recountBuyers writes only the counts that are wrong, which are none unless somebody has edited the tables.
+// recountBuyers corrects the counts that are wrong, which are none unless somebody has edited the tables. So it first
+// compares by a checksum, which takes no memory. A GROUP BY over many buyers would be slow, on the database's disk.
 func (s session) recountBuyers(ctx context.Context, id string) error {
-	differences := map[pair]int64{}
-	if err := s.query(ctx, func(rows *sql.Rows) error {
-		var buyer string
-		var difference int64
-		err := rows.Scan(&buyer, &difference)
-		differences[pair{id, buyer}] = difference
+	salesLessCounts := func(add func(buyer []byte, units int64)) error {
+		var buyer sql.RawBytes
+		var units int64
+		return s.query(ctx, func(rows *sql.Rows) error {
+			err := rows.Scan(&buyer, &units)
+			add(buyer, units)
+			return err
+		}, "SELECT buyer, quantity FROM {sales} WHERE item_id = ? AND refunded_at IS NULL "+
+			"UNION ALL SELECT buyer, -units FROM {buyers} WHERE item_id = ?", s.id(id), s.id(id))
+	}
+	seed, checksum := maphash.MakeSeed(), uint64(0)
+	if err := salesLessCounts(func(buyer []byte, units int64) { checksum += maphash.Bytes(seed, buyer) * uint64(units) }); err != nil || checksum == 0 {
 		return err
-	}, `SELECT buyer, SUM(units) FROM (
-		SELECT buyer, quantity AS units FROM {sales} WHERE item_id = ? AND refunded_at IS NULL
-		UNION ALL SELECT buyer, -units FROM {buyers} WHERE item_id = ?
-	) AS counts GROUP BY buyer HAVING SUM(units) <> 0`, s.id(id), s.id(id)); err != nil {
+	}
+	differences := map[pair]int64{}
+	if err := salesLessCounts(func(buyer []byte, units int64) { differences[pair{id, string(buyer)}] += units }); err != nil {
 		return err
 	}
 	return s.addToBuyers(ctx, differences)

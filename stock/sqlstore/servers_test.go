@@ -62,6 +62,17 @@ func TestFenceWaitsForARecordInFlight(t *testing.T) {
 	}, servers...)
 }
 
+func TestRemoveUndoesNoChangeInFlight(t *testing.T) {
+	each(t, func(t *testing.T, d sqltest.Database) {
+		p := borrowing(t, d)
+		p.create(plenty("a")...)
+		fence := p.hold("UPDATE redlatch_stock_items SET generation = 5")
+		removed := p.start(d.Kind, 1, func() error { return p.Remove(p.ctx, "a") })
+		expect.Nil(t, errors.Join(fence.Commit(), expect.Event(t, removed)))
+		expect.Equal(t, "generation", p.item("a").Generation, 6)
+	}, servers...)
+}
+
 func TestItemsAreLockedInOrderAndNoOthers(t *testing.T) {
 	each(t, func(t *testing.T, d sqltest.Database) {
 		p := borrowing(t, d)
@@ -95,7 +106,7 @@ func TestDeadlockWithAUsersTransactionIsTriedAgain(t *testing.T) {
 	}, servers...)
 }
 
-// The statistics are taken, and each statement is run often enough for its plan to be kept, while the tables are tiny.
+// The first statistics are taken, and each statement is run often enough for its plan to be kept, while the tables are tiny.
 func TestWorkDoesNotGrowWithTheTables(t *testing.T) {
 	each(t, func(t *testing.T, d sqltest.Database) {
 		p := borrowing(t, d)
@@ -112,6 +123,11 @@ func TestWorkDoesNotGrowWithTheTables(t *testing.T) {
 			}
 			return rows
 		}
+		analyze := func() {
+			for _, table := range []string{"items", "sales", "buyers"} {
+				p.exec(map[sqltest.Kind]string{sqltest.PostgreSQL: "ANALYZE", sqltest.MySQL: "ANALYZE TABLE"}[d.Kind] + " redlatch_stock_" + table)
+			}
+		}
 		round := func(name string) {
 			p.record("[true true true]", sale("hot", name, name, 1), sale("cold", name, name, 1), refund(sale("hot", name, name, 1)))
 			p.record("[true]", sale("hot", name+"+", name, 1))
@@ -121,9 +137,7 @@ func TestWorkDoesNotGrowWithTheTables(t *testing.T) {
 			expect.Must(collect(p.Sales(p.ctx, "cold")))
 		}
 		p.create(stock.Item{ID: "hot", Quantity: stock.MaxQuantity, PerBuyer: 1}, plenty("cold")[0])
-		for _, table := range []string{"items", "sales", "buyers"} {
-			p.exec(map[sqltest.Kind]string{sqltest.PostgreSQL: "ANALYZE", sqltest.MySQL: "ANALYZE TABLE"}[d.Kind] + " redlatch_stock_" + table)
-		}
+		analyze()
 		for _, name := range expect.Numbered("early", 7) {
 			round(name)
 		}
@@ -131,12 +145,15 @@ func TestWorkDoesNotGrowWithTheTables(t *testing.T) {
 		p.create(plenty(expect.Numbered("item", 2000)...)...)
 		p.recordAll(singles("hot", expect.Numbered("order", sales)))
 
-		before := rowsRead()
-		round("late")
-		between := rowsRead()
-		expect.Must(collect(p.Sales(p.ctx, "hot")))
-		if round, all := between-before, rowsRead()-between; round > 500 || all < sales || all > sales+500 {
-			t.Fatalf("a few calls read %d rows, and Sales read %d for %d", round, all, sales)
+		for _, statistics := range []string{"stale", "fresh"} {
+			before := rowsRead()
+			round(statistics)
+			between := rowsRead()
+			expect.Must(collect(p.Sales(p.ctx, "hot")))
+			if few, all := between-before, rowsRead()-between; few > 500 || all < sales || all > sales+500 {
+				t.Fatalf("with %s statistics a few calls read %d rows, and Sales read %d for %d", statistics, few, all, sales)
+			}
+			analyze()
 		}
 	}, servers...)
 }
@@ -191,7 +208,7 @@ func TestDeadConnectionsFailNoCall(t *testing.T) {
 
 func TestCommittedSalesOutlastACrash(t *testing.T) {
 	t.Parallel()
-	for _, kind := range servers {
+	for _, kind := range sqltest.Kinds()[1:] { // all but SQLite
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
 			server := sqltest.Start(t, kind)

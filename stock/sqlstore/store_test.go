@@ -163,7 +163,8 @@ func TestLongListsWithOneConnection(t *testing.T) {
 			}
 		}
 		expect.Equal(t, "orders", slices.Equal(orders, ids), true)
-		for range p.Sales(p.ctx, "id0") {
+		for _, err := range p.Sales(p.ctx, "id0") {
+			expect.Nil(t, err)
 			break
 		}
 		expect.Equal(t, "sold", p.item("id0").Sold, int64(count+1))
