@@ -142,3 +142,43 @@ func TestEmptyQueueLeavesNoKeyAndWakesWhole(t *testing.T) {
 	brief.workByTurns().next("a", 1).result <- nil
 	redistest.Eventually(t, "no key is left, though a worker polls", func() bool { return server.Do("DBSIZE") == "0" })
 }
+
+func TestReusedEntryBlocksNoID(t *testing.T) {
+	t.Parallel()
+	p, server := alone(t, steady)
+	p.add("lost")
+	entry := expect.Must(server.Admin.XRange(t.Context(), keys.Jobs, "-", "+").Result())[0].ID
+	server.Do("DEL", keys.Jobs)
+	server.Do("XADD", keys.Jobs, entry, "id", "another", "payload", `""`)
+	p.add("lost")
+}
+
+func TestForgottenDeliveryStartsNoSecondHandler(t *testing.T) {
+	t.Parallel()
+	p, server := alone(t, steady)
+	p.add("a")
+	s := p.workByTurns()
+	running := s.next("a", 1)
+	server.Do("XGROUP", "DESTROY", keys.Jobs, "workers")
+	p.add("b")
+	s.next("b", 1).result <- nil
+	running.result <- nil
+	s.stop()
+	expect.Equal(t, "further handlers", len(s.turns), 0)
+	expect.Equal(t, "counts", p.counts(), queue.Stats{})
+}
+
+func TestFinishingJobsSweepsOnlyWhatIsOld(t *testing.T) {
+	t.Parallel()
+	const never = "9000000000000000"
+	p, server := alone(t, steady)
+	p.add(expect.Numbered("job", 500)...)
+	plant := []string{"HSET", keys.State, "sweep", "0", "tend", never, "w:live", never, "i:recent", "0000000000000000f" + never}
+	for _, field := range expect.Numbered("i:old", 300) {
+		plant = append(plant, field, "0000000000000000f1")
+	}
+	server.Do(plant...)
+	p.drain(500)
+	expect.Equal(t, "old ids", fields(server, "i:old"), 0)
+	expect.Equal(t, "other ids and the worker", fields(server, "i:")+fields(server, "w:live"), 502)
+}

@@ -96,7 +96,9 @@ func TestListedLetterActsOnlyOnce(t *testing.T) {
 	expect.Text(t, expect.Must(queue.New[string](p.client, "other", steady)).Delete(t.Context(), p.letters()[0]), "not from this queue")
 	expect.Nil(t, p.Delete(t.Context(), p.letters()[0]))
 	p.add("a")
-	s.next("a", 1)
+	s.next("a", 1).result <- queue.Permanent(errFailed)
+	p.await(queue.Stats{Dead: 1})
+	expect.Equal(t, "the verdicts that counted", expect.Must(p.DeleteAndRetry(t.Context(), p.letters()[0])), "10")
 }
 
 func TestLettersAreListedAcrossPages(t *testing.T) {

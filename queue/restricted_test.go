@@ -96,3 +96,17 @@ func TestScriptFlushBetweenAnyTwoCalls(t *testing.T) {
 	}()
 	lifeCycle(t, a, newPeer(t, server.Addr, steady))
 }
+
+func TestFullServerFinishesAJobThoughTheStateIsGone(t *testing.T) {
+	t.Parallel()
+	p, server := alone(t, with(steady, func(c *queue.Config) { c.Concurrency = 1 }))
+	p.add("a")
+	s := p.workByTurns()
+	running := s.next("a", 1)
+	s.cancel() // so that no poll mends the state first
+	server.Do("DEL", keys.State)
+	server.Do("CONFIG", "SET", "maxmemory", "1")
+	running.result <- nil
+	s.stop()
+	expect.Equal(t, "counts", p.counts(), queue.Stats{})
+}

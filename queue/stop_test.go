@@ -17,6 +17,7 @@ func TestStopLetsRunningJobsFinishAndStartsNoMore(t *testing.T) {
 	p.add("a", "b")
 	s := p.workByTurns()
 	running := s.next("a", 1)
+	expect.Equal(t, "leases", fields(server, "w:"), 1)
 	s.cancel()
 	expect.Equal(t, "counts", p.counts(), queue.Stats{Waiting: 1, Running: 1})
 	expect.Nil(t, running.ctx.Err())
@@ -51,6 +52,11 @@ func TestJobsFetchedDuringAStopGoBackUnused(t *testing.T) {
 	expect.Event(t, fault.Struck)
 	expect.Equal(t, "counts", b.counts(), queue.Stats{Running: 2})
 	s.cancel()
+	select {
+	case <-s.done:
+		t.Fatal("Work has left its fetch behind")
+	case <-time.After(100 * time.Millisecond):
+	}
 	fault.Release()
 	s.stop()
 	expect.Equal(t, "jobs started", len(s.turns), 0)
@@ -101,4 +107,18 @@ func TestHandlerSeesTheCallersValues(t *testing.T) {
 		return nil
 	}), context.Canceled)
 	expect.Equal(t, "the value", got, "value")
+}
+
+func TestLeavingDropsNoJobThatALateFetchTook(t *testing.T) {
+	t.Parallel()
+	p, server := alone(t, with(steady, func(c *queue.Config) { c.Concurrency = 1 }))
+	p.add("a", "b")
+	s := p.workByTurns()
+	running := s.next("a", 1)
+	consumer := expect.Must(server.Admin.XInfoConsumers(t.Context(), keys.Jobs, "workers").Result())[0].Name
+	server.Do("XREADGROUP", "GROUP", "workers", consumer, "STREAMS", keys.Jobs, ">")
+	s.cancel()
+	running.result <- nil
+	s.stop()
+	expect.Equal(t, "counts", p.counts(), queue.Stats{Running: 1})
 }

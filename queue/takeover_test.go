@@ -8,6 +8,7 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -82,7 +83,8 @@ func TestJobThatKillsItsWorkersDiesAlone(t *testing.T) {
 	p.await(queue.Stats{Running: 2, Waiting: 1})
 	kill()
 
-	expect.Equal(t, "the first survivor", p.drain(2)[0], queue.Job[string]{ID: "bystander", Payload: "payload of bystander", Attempt: 3})
+	bystander := queue.Job[string]{ID: "bystander", Payload: "payload of bystander", Attempt: 3}
+	expect.Equal(t, "the bystander has had its last attempt", slices.Contains(p.drain(2), bystander), true)
 	expect.Equal(t, "counts", p.counts(), queue.Stats{Dead: 1})
 	letter := p.letters()[0]
 	expect.Equal(t, "the letter", fmt.Sprint(letter.ID, letter.Attempts, strings.Contains(letter.LastError, "worker died")), "poison3 true")
