@@ -88,12 +88,7 @@ func runDemo(ctx context.Context, server serverFlags) (err error) {
 }
 
 func (d *demo) play(ctx context.Context) error {
-	rounds, err := d.sizeSale(ctx)
-	if err != nil {
-		return err
-	}
-	fmt.Printf("\n1. %d processes of %d goroutines take %d orders for %d units, in five ways.\n", demoSellers, sellerSize, rounds.orders(), rounds.units())
-	outcomes, err := d.sellEveryWay(ctx, rounds)
+	size, outcomes, err := d.holdSale(ctx)
 	if err != nil {
 		return err
 	}
@@ -113,7 +108,7 @@ func (d *demo) play(ctx context.Context) error {
 		return err
 	}
 
-	r := demoReport{rounds, outcomes, takeover, unshielded, shielded}
+	r := demoReport{size, outcomes, takeover, unshielded, shielded}
 	fmt.Println()
 	if err := render(os.Stdout, r, false); err != nil {
 		return err
@@ -132,13 +127,13 @@ func (d *demo) killHolder(ctx context.Context) (t takeover, err error) {
 		return t, err
 	}
 	victim, heir := actors[0], actors[1]
-	victim.cue()
+	victim.cue(cue{})
 	if err := victim.report(&t.before); err != nil {
 		return t, err
 	}
 	fmt.Printf("   process %-7d holds the lock, with token %d\n", victim.pid(), t.before[0].Token)
 
-	heir.cue()
+	heir.cue(cue{})
 	fmt.Printf("   process %-7d waits\n", heir.pid())
 	granted := make(chan error, 1)
 	go func() { granted <- heir.report(&t.after) }()

@@ -1,12 +1,9 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
-	"io"
 	"os"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -14,19 +11,25 @@ import (
 	"github.com/redlatch/redlatch/lock"
 )
 
-// The roles beside the ways to sell.
 const (
+	roleSeller     = "seller"      // sells in the way that each cue names
 	roleHolder     = "holder"      // takes the lock and keeps it
 	roleBareHerd   = "bare-herd"   // reads the hot key with GET and SET
 	roleCachedHerd = "cached-herd" // reads it through the cache
 )
 
-// part is what an actor does on its cue. It returns what the actor reports.
-type part func(ctx context.Context) (any, error)
+// cue starts an actor's part. Only a seller needs its fields.
+type cue struct {
+	Way  string
+	Size saleSize
+}
 
-// actor is one process of the demo. Its arguments are its role, and for a seller the number of rounds.
+// part is what an actor does on a cue. It returns what the actor reports.
+type part func(ctx context.Context, c cue) (any, error)
+
+// actor is one process of the demo.
 func (f *serverFlags) actor(cmd *cobra.Command, args []string) error {
-	if err := cobra.RangeArgs(1, 2)(cmd, args); err != nil {
+	if err := cobra.ExactArgs(1)(cmd, args); err != nil {
 		return err
 	}
 	ctx, leave := context.WithCancel(cmd.Context())
@@ -36,49 +39,45 @@ func (f *serverFlags) actor(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer client.Close()
-	play, err := f.learn(ctx, client, args)
+	play, err := f.learn(client, args[0])
 	if err != nil {
 		return err
 	}
 
-	cues, reports := bufio.NewReader(os.Stdin), json.NewEncoder(os.Stdout)
+	cues, reports := make(chan cue, 1), json.NewEncoder(os.Stdout)
+	go func() {
+		defer close(cues)
+		defer leave()
+		var c cue
+		for input := json.NewDecoder(os.Stdin); input.Decode(&c) == nil; {
+			cues <- c
+		}
+	}()
 	if err := reports.Encode(struct{}{}); err != nil {
 		return err
 	}
-	if _, err := cues.ReadByte(); err != nil {
-		return err
+	for c := range cues {
+		outcome, err := play(ctx, c)
+		if err != nil {
+			return err
+		}
+		if err := reports.Encode(outcome); err != nil {
+			return err
+		}
 	}
-	go func() {
-		_, _ = io.Copy(io.Discard, cues)
-		leave()
-	}()
-
-	outcome, err := play(ctx)
-	if err != nil {
-		return err
-	}
-	if err := reports.Encode(outcome); err != nil {
-		return err
-	}
-	<-ctx.Done()
 	return nil
 }
 
 // learn prepares a role, so that the actors can start together.
-func (f *serverFlags) learn(ctx context.Context, client *redlatch.Client, args []string) (part, error) {
-	role := args[0]
-	switch {
-	case len(args) == 2:
-		rounds, err := strconv.Atoi(args[1])
-		if err != nil {
-			return nil, err
-		}
-		return f.sellerPart(ctx, client, role, rounds)
-	case role != roleHolder:
+func (f *serverFlags) learn(client *redlatch.Client, role string) (part, error) {
+	switch role {
+	case roleSeller:
+		return f.sellerPart(client)
+	case roleBareHerd, roleCachedHerd:
 		return f.herdPart(client, role == roleCachedHerd)
 	}
 	locks, err := lock.New(client, lock.Config{Label: role})
-	return func(ctx context.Context) (any, error) {
+	return func(ctx context.Context, _ cue) (any, error) {
 		hold, err := locks.Lock(ctx, demoLock)
 		if err != nil {
 			return nil, err

@@ -9,8 +9,8 @@ import (
 	"os/exec"
 )
 
-// actorProcess is the director's end of an actor. An actor reports once when it is ready, waits for its cue,
-// reports what it did, and ends with its input.
+// actorProcess is the director's end of an actor. An actor reports once when it is ready, reports what it did on
+// each cue, and ends with its input.
 type actorProcess struct {
 	cmd     *exec.Cmd
 	cues    io.Writer
@@ -20,7 +20,7 @@ type actorProcess struct {
 type troupe []*actorProcess
 
 // cast starts actors in a role, and waits until all are ready. Dismiss them also after an error.
-func (d *demo) cast(ctx context.Context, count int, role ...string) (actors troupe, err error) {
+func (d *demo) cast(ctx context.Context, count int, role string) (actors troupe, err error) {
 	for range count {
 		actor, err := d.startActor(ctx, role)
 		if err != nil {
@@ -36,8 +36,8 @@ func (d *demo) cast(ctx context.Context, count int, role ...string) (actors trou
 	return actors, nil
 }
 
-func (d *demo) startActor(ctx context.Context, role []string) (*actorProcess, error) {
-	cmd, err := helperProcess(ctx, append([]string{actorCommand, "--prefix", d.server.prefix, "--max-lease", demoLease.String()}, role...)...)
+func (d *demo) startActor(ctx context.Context, role string) (*actorProcess, error) {
+	cmd, err := helperProcess(ctx, actorCommand, role, "--prefix", d.server.prefix, "--max-lease", demoLease.String())
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +49,7 @@ func (d *demo) startActor(ctx context.Context, role []string) (*actorProcess, er
 
 func (a *actorProcess) pid() int { return a.cmd.Process.Pid }
 
-func (a *actorProcess) cue() { _, _ = fmt.Fprintln(a.cues) } // report notices an actor that has died
+func (a *actorProcess) cue(c cue) { _ = json.NewEncoder(a.cues).Encode(c) } // report notices an actor that has died
 
 func (a *actorProcess) kill() { _ = a.cmd.Process.Kill() }
 
@@ -60,9 +60,9 @@ func (a *actorProcess) report(into any) error {
 	return nil
 }
 
-func (t troupe) cue() {
+func (t troupe) cue(c cue) {
 	for _, actor := range t {
-		actor.cue()
+		actor.cue(c)
 	}
 }
 

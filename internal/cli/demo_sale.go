@@ -2,9 +2,8 @@ package cli
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -15,8 +14,8 @@ import (
 
 const (
 	maxRounds = 10
-	// saleTime is about what a sale that goes one round trip after another, as under the lock, may take.
-	saleTime = time.Second
+	// saleTime is about what the five ways together may take.
+	saleTime = 2 * time.Second
 )
 
 // saleSize is the number of orders that each goroutine places. There is a unit for every second order.
@@ -25,108 +24,96 @@ type saleSize int
 func (rounds saleSize) orders() int { return int(rounds) * demoSellers * sellerSize }
 func (rounds saleSize) units() int  { return rounds.orders() / 2 }
 
-// sizeSale makes the sale smaller for a server that is far away.
-func (d *demo) sizeSale(ctx context.Context) (saleSize, error) {
-	trips := make([]time.Duration, 5)
-	for i := range trips {
-		began := time.Now()
-		if err := d.client.Redis().Ping(ctx).Err(); err != nil {
-			return 0, err
-		}
-		trips[i] = time.Since(began)
-	}
-	round := max(slices.Min(trips), time.Microsecond) * time.Duration(saleSize(1).orders()+saleSize(1).units())
-	return saleSize(min(max(saleTime/round, 1), maxRounds)), nil
+// market is the director's side of the sale.
+type market struct {
+	*demo
+	sellers troupe
+	shelf   *stock.Shelf
 }
 
-// sellEveryWay holds the same sale in each way.
-func (d *demo) sellEveryWay(ctx context.Context, rounds saleSize) (map[string]outcome, error) {
+// holdSale holds the same sale in each way. A small rehearsal comes first, so that no way is timed while it connects or loads
+// its scripts, and a slow server gets a smaller sale.
+func (d *demo) holdSale(ctx context.Context) (size saleSize, outcomes map[string]outcome, err error) {
 	// A shelf tends its items until its client closes, and would undo the clean-up.
 	client, err := d.server.open(ctx)
 	if err != nil {
-		return nil, err
+		return 0, nil, err
 	}
 	defer client.Close()
-	shelf, err := stock.New(client, stock.Config{})
-	if err != nil {
-		return nil, err
+	m := market{demo: d}
+	if m.shelf, err = stock.New(client, stock.Config{}); err != nil {
+		return 0, nil, err
 	}
-	outcomes := map[string]outcome{}
+	if err := m.shelf.Create(ctx, stock.Item{ID: demoItem}); err != nil {
+		return 0, nil, err
+	}
+	m.sellers, err = d.cast(ctx, demoSellers, roleSeller)
+	defer m.sellers.dismiss()
+	if err != nil {
+		return 0, nil, err
+	}
+
+	began := time.Now()
+	if _, err := m.sellEveryWay(ctx, 1); err != nil {
+		return 0, nil, err
+	}
+	size = saleSize(min(max(saleTime/time.Since(began), 1), maxRounds))
+	fmt.Printf("\n1. %d processes of %d goroutines take %d orders for %d units, in five ways.\n", demoSellers, sellerSize, size.orders(), size.units())
+	if outcomes, err = m.sellEveryWay(ctx, size); err != nil {
+		return 0, nil, err
+	}
 	for _, way := range ways {
-		var counter counter = plainCounter{d}
-		if way == wayStock {
-			counter = shelfCounter{shelf}
-		}
-		if outcomes[way], err = d.sell(ctx, way, rounds, counter); err != nil {
+		sold := len(outcomes[way].Sales)
+		fmt.Printf("   %-12s sold %4d %s\n", way, sold, strings.Repeat("#", 20*sold/size.units()))
+	}
+	return size, outcomes, nil
+}
+
+func (m market) sellEveryWay(ctx context.Context, size saleSize) (outcomes map[string]outcome, err error) {
+	outcomes = map[string]outcome{}
+	for _, way := range ways {
+		if outcomes[way], err = m.sell(ctx, cue{way, size}); err != nil {
 			return nil, fmt.Errorf("sell with %s: %w", way, err)
 		}
-		sold := len(outcomes[way].Sales)
-		fmt.Printf("   %-12s sold %4d %s\n", way, sold, strings.Repeat("#", 20*sold/rounds.units()))
 	}
 	return outcomes, nil
 }
 
-// sell lets the sellers loose together, and gathers what they report.
-func (d *demo) sell(ctx context.Context, way string, rounds saleSize, c counter) (o outcome, err error) {
-	if err := c.empty(ctx); err != nil {
-		return o, err
+// sell stocks up, lets the sellers loose together, and gathers what they report.
+func (m market) sell(ctx context.Context, c cue) (o outcome, err error) {
+	if c.Way == wayStock {
+		err = m.shelf.Restock(ctx, demoItem, rand.Text(), int64(c.Size.units()))
+	} else {
+		err = m.client.Redis().Set(ctx, m.server.stockKey(), c.Size.units(), 0).Err()
 	}
-	sellers, err := d.cast(ctx, demoSellers, way, strconv.Itoa(int(rounds)))
-	defer sellers.dismiss()
 	if err != nil {
 		return o, err
 	}
-	if err := c.fill(ctx, rounds.units()); err != nil {
-		return o, err
-	}
-	began, parts := time.Now(), make([]takings, demoSellers)
-	sellers.cue()
-	for i, seller := range sellers {
+	began, parts := time.Now(), make([]takings, len(m.sellers))
+	m.sellers.cue(c)
+	for i, seller := range m.sellers {
 		if err := seller.report(&parts[i]); err != nil {
 			return o, err
 		}
 	}
 	o.takings = sumTakings(parts)
 	o.took = o.Done.Sub(began)
-	return o, c.settle(ctx, o.Sales)
+	if c.Way == wayStock {
+		err = m.confirm(ctx, o.Sales)
+	}
+	return o, err
 }
 
-// counter is where a sale's units are kept.
-type counter interface {
-	empty(ctx context.Context) error
-	fill(ctx context.Context, units int) error
-	settle(ctx context.Context, sales []sale) error
-}
-
-type plainCounter struct{ *demo }
-
-func (c plainCounter) empty(ctx context.Context) error    { return c.fill(ctx, 0) }
-func (plainCounter) settle(context.Context, []sale) error { return nil }
-
-func (c plainCounter) fill(ctx context.Context, units int) error {
-	return c.client.Redis().Set(ctx, c.server.stockKey(), units, 0).Err()
-}
-
-type shelfCounter struct{ *stock.Shelf }
-
-func (c shelfCounter) empty(ctx context.Context) error {
-	return c.Create(ctx, stock.Item{ID: demoItem})
-}
-
-func (c shelfCounter) fill(ctx context.Context, units int) error {
-	return c.Restock(ctx, demoItem, "demo", int64(units))
-}
-
-// settle confirms the orders, as a shop does after payment. No way is timed over that step, which the others leave out.
-func (c shelfCounter) settle(ctx context.Context, sales []sale) error {
+// confirm does what a shop does after payment. It is not timed, as the other ways have no such step.
+func (m market) confirm(ctx context.Context, sales []sale) error {
 	var group errgroup.Group
 	for _, s := range sales {
-		group.Go(func() error { return c.Confirm(ctx, demoItem, s.Order) })
+		group.Go(func() error { return m.shelf.Confirm(ctx, demoItem, s.Order) })
 	}
 	return group.Wait()
 }
 
-// shelfKeys returns the keys that the demo's shelf may have, as docs/stock.md gives them: its catalog and its item lie beside
+// shelfKeys returns the keys that the demo's shelf may have, as docs/stock-format.md gives them: its catalog and its item lie beside
 // one of the lock tables.
 func shelfKeys(lockTables []string) (keys []string) {
 	for _, table := range lockTables {

@@ -23,7 +23,7 @@ const (
 	watchTries              = 5
 )
 
-// The ways to sell, which are also the actors' roles and the names of the table's rows.
+// The ways to sell, which are also the names of the table's rows.
 const (
 	wayUnprotected = "unprotected"
 	wayWatch       = "WATCH"
@@ -47,21 +47,14 @@ type till struct {
 // recipe takes one unit for an order, or fails with stock.ErrSoldOut. If it gives up, the error is redis.TxFailedErr.
 type recipe func(ctx context.Context, order string) (sale, error)
 
-func (f *serverFlags) newRecipe(client *redlatch.Client, way string) (_ recipe, err error) {
+func (f *serverFlags) sellerPart(client *redlatch.Client) (_ part, err error) {
 	t := &till{rdb: client.Redis(), key: f.stockKey()}
-	switch way {
-	case wayUnprotected:
-		return t.unprotected, nil
-	case wayWatch:
-		return t.watched, nil
-	case wayLock:
-		t.locks, err = lock.New(client, lock.Config{Label: way})
-		return t.locked, err
-	case wayScript:
-		return t.scripted, nil
+	if t.locks, err = lock.New(client, lock.Config{Label: roleSeller}); err != nil {
+		return nil, err
 	}
 	t.shelf, err = stock.New(client, stock.Config{})
-	return t.reserved, err
+	recipes := map[string]recipe{wayUnprotected: t.unprotected, wayWatch: t.watched, wayLock: t.locked, wayScript: t.scripted, wayStock: t.reserved}
+	return func(ctx context.Context, c cue) (any, error) { return serveBuyers(ctx, recipes[c.Way], int(c.Size)) }, err
 }
 
 // checkThenAct is wrong unless something keeps others out.
@@ -134,15 +127,6 @@ func sumTakings(parts []takings) (total takings) {
 	}
 	total.Done = slices.MaxFunc(parts, func(a, b takings) int { return a.Done.Compare(b.Done) }).Done
 	return total
-}
-
-// sellerPart rehearses while there is no stock yet, so that no way is timed while it connects or loads its scripts.
-func (f *serverFlags) sellerPart(ctx context.Context, client *redlatch.Client, way string, rounds int) (part, error) {
-	take, err := f.newRecipe(client, way)
-	if err == nil {
-		_, err = serveBuyers(ctx, take, 1)
-	}
-	return func(ctx context.Context) (any, error) { return serveBuyers(ctx, take, rounds) }, err
 }
 
 // serveBuyers has each goroutine place an order in each round.

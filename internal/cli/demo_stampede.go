@@ -38,7 +38,7 @@ func (d *demo) stampede(ctx context.Context, role string) (total herd, err error
 	if err != nil {
 		return total, err
 	}
-	actors.cue()
+	actors.cue(cue{})
 	for _, actor := range actors {
 		var h herd
 		if err := actor.report(&h); err != nil {
@@ -63,7 +63,7 @@ func (f *serverFlags) herdPart(client *redlatch.Client, cached bool) (part, erro
 		}
 		read = pages.Get
 	}
-	return func(ctx context.Context) (any, error) { return runHerd(ctx, read) }, nil
+	return func(ctx context.Context, _ cue) (any, error) { return runHerd(ctx, read) }, nil
 }
 
 // bareReader is the usual cache-aside, in which everyone who misses loads.

@@ -63,18 +63,16 @@ func (f *stockFlags) check(cmd *cobra.Command, _ []string) error {
 type shop struct {
 	*stock.Shelf
 	store *sqlstore.Store // nil without a database
-	// interrupted ends at the first Ctrl-C.
-	interrupted context.Context
 }
 
 // stockWork returns what to print, which may come with an error.
 type stockWork func(ctx context.Context, s shop) (view, error)
 
 // run connects, does work and prints its result. Only with create does it make a database's file or tables.
-//
-// The first Ctrl-C does not end work's context. Most calls may claim an item, if only to rebuild it, and its sale would stand
-// still until a claim that was left behind had lapsed. Work that can stop safely watches shop.interrupted.
 func (f *stockFlags) run(ctx context.Context, create bool, work stockWork) error {
+	// To die of the signal would skip the client's Close, which gives up any claim on an item. Its sale would stand still.
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
 	var s shop
 	defer func() { // after the client has closed
 		if s.store != nil {
@@ -91,13 +89,7 @@ func (f *stockFlags) run(ctx context.Context, create bool, work stockWork) error
 		}
 		return stock.New(client, config)
 	}, func(shelf *stock.Shelf) error {
-		interrupted, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-		defer stop()
-		defer context.AfterFunc(interrupted, func() {
-			stop()
-			fmt.Fprintln(os.Stderr, "redlatch: finishing what is under way; interrupt again to leave at once")
-		})()
-		s.Shelf, s.interrupted = shelf, interrupted
+		s.Shelf = shelf
 		v, err := work(ctx, s)
 		if v != nil {
 			err = cmp.Or(render(os.Stdout, v, *f.asJSON), err)

@@ -7,6 +7,9 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+	"golang.org/x/text/width"
+
 	"github.com/redlatch/redlatch/stock"
 )
 
@@ -22,12 +25,14 @@ var (
 	// U+200C and U+200D, are left out because some scripts spell with them.
 	unseen = regexp.MustCompile(`[\p{Cc}\x{AD}\x{200B}\x{200E}\x{200F}\x{2028}-\x{202E}\x{2060}-\x{206F}\x{FEFF}\x{FFFD}]`)
 
+	scientific = regexp.MustCompile(`^\d([.,]\d+)?[Ee][+-]\d+$`)
+
 	// mangled is what spreadsheets make of ids.
 	mangled = []struct {
 		pattern *regexp.Regexp
 		into    string
 	}{
-		{regexp.MustCompile(`^\d([.,]\d+)?[Ee][+-]\d+$`), "a rounded number"},
+		{scientific, "a rounded number"},
 		{regexp.MustCompile(`^(\d{1,3}(,\d{3})+(\.0+)?|\d{3,}[.,]0{1,2})$`), "a formatted number"},
 		{regexp.MustCompile(`^(\d\d?-` + months + `(-\d\d)?|` + months + `-\d\d|\d\d?/\d\d?/\d{4})$`), "a date"},
 		{regexp.MustCompile(`^(#{3,}|#N/A|#NAME\?|#(REF|VALUE|NUM|NULL|SPILL|DIV/0)!)$`), "an error"},
@@ -48,6 +53,9 @@ func parseID(text string) (id string, marked bool, err error) {
 		return "", false, fmt.Errorf("the item %.40q… has %d bytes; the most is %d", id, len(id), stock.MaxIDLength)
 	case unseen.MatchString(id):
 		return "", false, fmt.Errorf("the item %+q has an invisible or damaged character; type it again", id)
+	case !marked && !norm.NFC.IsNormalString(id): // ids are compared by their bytes, so either guess may miss the shop's
+		return "", false, fmt.Errorf("the item %+q looks like %+q but has other bytes, as when accents are stored apart; type it again, %s",
+			id, norm.NFC.String(id), orMarkAsText)
 	}
 	for _, m := range mangled {
 		if !marked && m.pattern.MatchString(id) {
@@ -71,6 +79,7 @@ var (
 
 // parseAmount reads a number of units, in any country's format that leaves no doubt. what begins its errors.
 func parseAmount(what, text string) (int64, error) {
+	text = width.Narrow.String(text)
 	match := wholeNumber.FindStringSubmatch(text)
 	switch {
 	case text == "":
@@ -78,6 +87,8 @@ func parseAmount(what, text string) (int64, error) {
 	case ambiguous.MatchString(text):
 		return 0, fmt.Errorf("%s %q is ambiguous, as %q may mark thousands or decimals; write digits only, such as %s",
 			what, text, notDigit.FindString(text), notDigit.ReplaceAllString(text, ""))
+	case scientific.MatchString(text):
+		return 0, fmt.Errorf("%s %.40q may have been rounded by a spreadsheet; write all its digits", what, text)
 	case match == nil:
 		return 0, fmt.Errorf("%s %.40q is not a whole number of 0 or more; write digits only", what, text)
 	}

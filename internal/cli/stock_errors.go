@@ -47,7 +47,7 @@ var (
 
 	stockTerms = strings.NewReplacer(
 		" ("+stock.ErrUnknownOutcome.Error()+")", "", stock.ErrConflict.Error()+": ", "", stock.ErrInvalid.Error()+": ", "",
-		stock.ErrStoreFailed.Error(), "the database failed", "sqlstore: ", "", "redlatch: ", "",
+		context.Canceled.Error(), "interrupted", stock.ErrStoreFailed.Error(), "the database failed", "sqlstore: ", "", "redlatch: ", "",
 		"the tables of sqlstore.Schema exist or can be created", `the tables exist; only "redlatch stock load" makes them`,
 		"; for settings of your own, use sqlstore.New", "", "Config.Table", "--table",
 		"use Restock", `use "redlatch stock restock"`, "with Quantity", "with quantity", "and PerBuyer", "and a limit per buyer of",

@@ -69,7 +69,7 @@ func readText(r io.Reader) ([]byte, error) {
 	number := 0
 	for line := range bytes.Lines(data) {
 		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-			return nil, atLine(number, errors.New(`this is not UTF-8 text; save the sheet as "CSV UTF-8" or "Unicode Text"`))
+			return nil, atLine(number, errors.New(`this is not UTF-8 text, or has a NUL; save the sheet as "CSV UTF-8" or "Unicode Text"`))
 		}
 	}
 	return data, nil

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,7 +27,7 @@ A file holds up to %d items and %s.`, maxFileItems, size(maxFileBytes)),
 			if err != nil {
 				return notLoaded(err)
 			}
-			return f.run(cmd.Context(), true, func(_ context.Context, s shop) (view, error) { return s.load(s.interrupted, file) })
+			return f.run(cmd.Context(), true, func(ctx context.Context, s shop) (view, error) { return s.load(ctx, file) })
 		}),
 	}
 }
@@ -47,19 +46,18 @@ func openStockFile(path string) (*stockFile, error) {
 	return readStockFile(file)
 }
 
-// load claims no item, so it may stop at any moment.
 func (s shop) load(ctx context.Context, file *stockFile) (view, error) {
 	err := s.CreateAll(ctx, file.items)
 	if err == nil {
 		return newLoadView(file, s.store != nil), nil
 	}
 	if errors.Is(err, stock.ErrUnknownOutcome) {
-		return nil, fmt.Errorf("%w; some items may have been loaded: repeat the same command, which refills none", cmp.Or(context.Cause(ctx), reword(err)))
+		return nil, fmt.Errorf("%w; some items may have been loaded: repeat the same command, which refills none", reword(err))
 	}
 	if id := blamedItem(err); file.lines[id] != 0 {
 		return nil, notLoaded(atLine(file.lines[id], s.explain(ctx, id, err)))
 	}
-	return nil, notLoaded(cmp.Or(context.Cause(ctx), reword(err)))
+	return nil, notLoaded(reword(err))
 }
 
 type loadView struct {

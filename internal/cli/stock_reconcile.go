@@ -64,12 +64,12 @@ func (s shop) storedIDs(ctx context.Context, named []string) (ids []string, err 
 // reconcile starts no item after a failure or an interrupt, and still reports those that it has done.
 func (s shop) reconcile(ctx context.Context, ids []string, repair bool) (view, error) {
 	reports := make(reportsView, len(ids))
-	group, going := errgroup.WithContext(s.interrupted)
+	group, going := errgroup.WithContext(ctx)
 	group.SetLimit(itemsAtOnce)
 	for i, id := range ids {
 		group.Go(func() (err error) {
 			if going.Err() != nil {
-				return context.Cause(going)
+				return reword(going.Err())
 			}
 			reports[i], err = s.examine(ctx, id, repair)
 			return s.explain(ctx, id, err)
