@@ -51,14 +51,17 @@ func Together(asks ...Ask) (decisions []Decision, errs []error) {
 		}
 		items = append(items, newRequest(q, a.Limiter.RedisKey(a.Key), 0, nil))
 	}
-	e := asks[0].Limiter.engine
-	call, finish := e.encode([]batch.Group[*request]{{Items: items}})
-	script.Run(context.Background(), e.client.Settings().Redis, call)
-	finish()
+	asks[0].Limiter.engine.sendNow(items...)
 	for _, r := range items {
 		decisions, errs = append(decisions, r.decision), append(errs, r.err)
 	}
 	return decisions, errs
+}
+
+func (e *engine) sendNow(items ...*request) {
+	call, finish := e.encode([]batch.Group[*request]{{Items: items}})
+	script.Run(context.Background(), e.client.Settings().Redis, call)
+	finish()
 }
 
 // LocalMeter returns a key's share under config, as a function that takes permits at a time of the test's choice.

@@ -65,6 +65,7 @@ func TestLostReplyChargesOnce(t *testing.T) {
 		proxy.Once(redistest.DropReply, "take")
 		expect.Equal(t, "local", a.take("k", 1).Local, true)
 		a.want("k", 1, true, 48) // one broken connection is no outage
+		expect.Equal(t, "warnings", a.log.Count(outageLine), 0)
 
 		config.FailClosed = true
 		proxy.Once(redistest.DropReply, "api:k\r\n")
@@ -72,7 +73,6 @@ func TestLostReplyChargesOnce(t *testing.T) {
 		expect.Is(t, err, redlatch.ErrUnavailable)
 		expect.Text(t, err, "may have taken effect")
 		b.want("k", 1, true, 46)
-		expect.Equal(t, "warnings", a.log.Count(outageLine), 0)
 	})
 }
 

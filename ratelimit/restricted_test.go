@@ -94,6 +94,9 @@ func TestFullServerIsOneOutage(t *testing.T) {
 		expect.Equal(t, "local", p.take("k", 1).Local, true)
 		return server.Number("cmdstat_mget") >= probed
 	})
+	for _, key := range expect.Numbered("k", 20) { // one server has one outage, though it could answer these
+		expect.Equal(t, "local", p.peek(key).Local, true)
+	}
 	server.Do("CONFIG", "SET", "maxmemory", "0")
 	p.awaitRedis("k")
 	p.want("k", 1, true, 98)
