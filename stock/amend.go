@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strconv"
 	"time"
+
+	"github.com/redlatch/redlatch/internal/micros"
 )
 
 // Restock adds units to an item. id is the caller's name for this delivery: a repeat adds nothing, and one with another
@@ -39,7 +41,7 @@ func (s *Shelf) Reschedule(ctx context.Context, item string, opens, closes time.
 		return s.amendStored(ctx, item, func(ctx context.Context) (StoredItem, error) { return s.store.Reschedule(ctx, item, opens, closes) })
 	}
 	_, err := s.amend(ctx, line{item: item}, 0, func(t *terms) error {
-		t.opens, t.closes = micros(opens), micros(closes)
+		t.opens, t.closes = micros.Of(opens), micros.Of(closes)
 		return nil
 	})
 	return err

@@ -14,8 +14,8 @@ import (
 const (
 	// commitGroups is the most orders in one transaction.
 	commitGroups = 2000
-	// storeTimeout bounds a call of the store that no single caller owns.
-	storeTimeout = 30 * time.Second
+	// storeTimeout bounds a call of the store that no single caller owns. A fence has more to do: it adds up an item's sales.
+	storeTimeout, fenceTimeout = 30 * time.Second, 3 * time.Minute
 )
 
 // commit is an order on its way to the store.
@@ -141,8 +141,8 @@ func storeError(ctx context.Context, err error) error {
 		return err
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case errors.Is(err, context.DeadlineExceeded): // which must not pass for the caller's own
-		return fmt.Errorf("%w: %s", ErrStoreFailed, err.Error())
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled): // which must not pass for the caller's own
+		return fmt.Errorf("%w: it took too long: %s", ErrStoreFailed, err.Error())
 	}
 	return fmt.Errorf("%w: %w", ErrStoreFailed, err)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/redlatch/redlatch/internal/micros"
 	"github.com/redlatch/redlatch/queue"
 )
 
@@ -44,7 +45,7 @@ func (e *Event) UnmarshalJSON(data []byte) error {
 	var j eventJSON
 	err := json.Unmarshal(data, &j)
 	request := Request{unescape(j.Item), unescape(j.Order), unescape(j.Buyer), j.Quantity}
-	*e = Event{Order{Reservation{request, fromMicros(micros(j.Expires))}, j.State}, fromMicros(micros(j.At))}
+	*e = Event{Order{Reservation{request, micros.Time(micros.Of(j.Expires))}, j.State}, micros.Time(micros.Of(j.At))}
 	return err
 }
 
@@ -79,7 +80,7 @@ func parseEvents(item, chunks string) (messages []queue.Message[Event], clock in
 			field, text, _ := strings.Cut(entry, " ")
 			if r, ok := parseRecord(text); ok && r.quantity > 0 {
 				id := xxh3.HashString128(escape(item) + " " + entry)
-				event := Event{Order{r.reservation(item, unescape(field[1:])), r.state()}, fromMicros(clock)}
+				event := Event{Order{r.reservation(item, unescape(field[1:])), r.state()}, micros.Time(clock)}
 				messages = append(messages, queue.Message[Event]{ID: fmt.Sprintf("%016x%016x", id.Hi, id.Lo), Payload: event})
 			}
 		}

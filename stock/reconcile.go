@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strconv"
 	"time"
+
+	"github.com/redlatch/redlatch/internal/micros"
 )
 
 // MaxDifferences is the most differences that a Report lists.
@@ -87,9 +89,11 @@ func (c *claim) repair(ctx context.Context) (*plan, error) {
 	if before.Removed { // by a client that got no further
 		return nil, cmp.Or(c.erase(ctx), noItem(c.item))
 	}
-	item, err := fromStore(ctx, func(ctx context.Context) (StoredItem, error) { return c.shelf.store.Fence(ctx, c.item) })
+	limited, cancel := context.WithTimeout(ctx, fenceTimeout)
+	defer cancel()
+	item, err := c.shelf.store.Fence(limited, c.item)
 	if err != nil {
-		return nil, err
+		return nil, storeError(ctx, err)
 	}
 	p, err := c.compare(ctx, item, before.Sold)
 	if err != nil {
@@ -108,11 +112,8 @@ func (c *claim) compare(ctx context.Context, item StoredItem, counted int64) (*p
 	if !c.wasLive {
 		p.differ("the item", "stopped or lost", "on sale")
 	}
-	for sale, err := range c.shelf.store.Sales(ctx, c.item) {
-		if err != nil {
-			return nil, storeError(ctx, err)
-		}
-		p.addSale(sale)
+	if err := c.eachSale(ctx, p.addSale); err != nil {
+		return nil, err
 	}
 	summed := p.sold
 	p.addRest(true)
@@ -142,6 +143,22 @@ func (c *claim) compare(ctx context.Context, item StoredItem, counted int64) (*p
 	return p, nil
 }
 
+// eachSale reads the store's sales for as long as they keep coming. A dead connection must not keep the claim from others.
+func (c *claim) eachSale(ctx context.Context, take func(Sale)) error {
+	reading, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stall := time.AfterFunc(storeTimeout, cancel)
+	defer stall.Stop()
+	for sale, err := range c.shelf.store.Sales(reading, c.item) {
+		if err != nil {
+			return storeError(ctx, err)
+		}
+		stall.Reset(storeTimeout)
+		take(sale)
+	}
+	return nil
+}
+
 func (t terms) times() string {
-	return fromMicros(t.opens).UTC().Format(time.RFC3339) + " to " + fromMicros(t.closes).UTC().Format(time.RFC3339)
+	return micros.Time(t.opens).UTC().Format(time.RFC3339) + " to " + micros.Time(t.closes).UTC().Format(time.RFC3339)
 }

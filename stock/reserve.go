@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/redlatch/redlatch/internal/micros"
 )
 
 // Reserve holds units for an order, until Confirm, Cancel, or the end of Config.HoldFor.
@@ -101,7 +103,7 @@ func (r Request) outcome(l line, cart string) (Reservation, error) {
 	}
 	var deadline int64
 	if len(l.answer) == recordStart && numbers(l.answer[1:], &deadline) {
-		return Reservation{r, fromMicros(deadline)}, nil
+		return Reservation{r, micros.Time(deadline)}, nil
 	}
 
 	earlier, err := l.record()

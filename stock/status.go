@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/redlatch/redlatch/internal/micros"
 )
 
 // Levels returns where an item's units are, after reclaiming lapsed holds.
@@ -27,7 +29,7 @@ func (s *Shelf) Status(ctx context.Context, item string) (Status, error) {
 	status := Status{
 		Item: Item{
 			ID: item, Quantity: r.quantity, PerBuyer: r.perBuyer,
-			Opens: fromMicros(r.opens), Closes: fromMicros(r.closes), Retention: time.Duration(r.retention) * time.Microsecond,
+			Opens: micros.Time(r.opens), Closes: micros.Time(r.closes), Retention: time.Duration(r.retention) * time.Microsecond,
 		},
 		Levels: r.levels(), Phase: Open, Stored: r.generation != 0,
 	}

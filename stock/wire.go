@@ -6,7 +6,8 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"time"
+
+	"github.com/redlatch/redlatch/internal/micros"
 )
 
 // The first letters of an item's fields.
@@ -25,20 +26,6 @@ func escape(id string) string { return url.QueryEscape(id) }
 func unescape(text string) string {
 	id, _ := url.QueryUnescape(text) // what escape wrote
 	return id
-}
-
-func micros(t time.Time) int64 {
-	if t.IsZero() {
-		return 0
-	}
-	return t.UnixMicro()
-}
-
-func fromMicros(n int64) time.Time {
-	if n == 0 {
-		return time.Time{}
-	}
-	return time.UnixMicro(n)
 }
 
 // numbers parses words into the given places, and reports whether there was just one for each.
@@ -73,7 +60,7 @@ func parseRecord(text string) (r record, ok bool) {
 }
 
 func recordOf(sale Sale) record {
-	r := record{letter: 's', deadline: micros(sale.Expires), quantity: sale.Quantity, buyer: buyerField + escape(sale.Buyer)}
+	r := record{letter: 's', deadline: micros.Of(sale.Expires), quantity: sale.Quantity, buyer: buyerField + escape(sale.Buyer)}
 	if sale.Refunded {
 		r.letter = 'r'
 	}
@@ -96,14 +83,14 @@ func recordEnd(quantity int64, escapedBuyer, cart string) string {
 }
 
 func (r record) reservation(item, order string) Reservation {
-	return Reservation{Request{item, order, unescape(r.buyer[1:]), r.quantity}, fromMicros(r.deadline)}
+	return Reservation{Request{item, order, unescape(r.buyer[1:]), r.quantity}, micros.Time(r.deadline)}
 }
 
 // terms is the part of an item that only its owner changes.
 type terms struct{ revision, quantity, perBuyer, opens, closes, retention, first int64 }
 
 func termsOf(item StoredItem) terms {
-	return terms{item.Revision, item.Quantity, item.PerBuyer, micros(item.Opens), micros(item.Closes), item.Retention.Microseconds(), item.FirstQuantity}
+	return terms{item.Revision, item.Quantity, item.PerBuyer, micros.Of(item.Opens), micros.Of(item.Closes), item.Retention.Microseconds(), item.FirstQuantity}
 }
 
 func (t terms) String() string {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/redlatch/redlatch/internal/micros"
 	"github.com/redlatch/redlatch/stock"
 )
 
@@ -48,7 +49,7 @@ func (s *Store) Restock(ctx context.Context, id, restock string, quantity int64)
 // Reschedule sets an item's opening and closing times. If it has those already, its revision stays.
 func (s *Store) Reschedule(ctx context.Context, id string, opens, closes time.Time) (stock.StoredItem, error) {
 	return s.change(ctx, id, func(_ session, item *stock.StoredItem) error {
-		if micros(opens) != micros(item.Opens) || micros(closes) != micros(item.Closes) {
+		if micros.Of(opens) != micros.Of(item.Opens) || micros.Of(closes) != micros.Of(item.Closes) {
 			item.Opens, item.Closes = asStored(opens), asStored(closes)
 			item.Revision++
 		}
@@ -131,7 +132,7 @@ func (s session) items(ctx context.Context, ids []string, lock locking) (map[str
 		var i stock.StoredItem
 		var opens, closes int64
 		err := rows.Scan(&i.ID, &i.FirstQuantity, &i.Quantity, &i.Sold, &i.PerBuyer, &opens, &closes, &i.Retention, &i.Revision, &i.Generation, &i.Removed)
-		i.Opens, i.Closes = fromMicros(opens), fromMicros(closes)
+		i.Opens, i.Closes = micros.Time(opens), micros.Time(closes)
 		items[i.ID] = i
 		return err
 	}, itemColumns, "{items}", sameItem, lock, itemKeys(ids))
@@ -180,25 +181,10 @@ func itemRows(items []stock.StoredItem) (rows []row) {
 			removed = 1
 		}
 		rows = append(rows, row{[]string{i.ID}, []int64{
-			i.FirstQuantity, i.Quantity, i.Sold, i.PerBuyer, micros(i.Opens), micros(i.Closes), int64(i.Retention), i.Revision, i.Generation, removed,
+			i.FirstQuantity, i.Quantity, i.Sold, i.PerBuyer, micros.Of(i.Opens), micros.Of(i.Closes), int64(i.Retention), i.Revision, i.Generation, removed,
 		}})
 	}
 	return rows
 }
 
-// micros stores the zero time as 0, which no valid time is.
-func micros(t time.Time) int64 {
-	if t.IsZero() {
-		return 0
-	}
-	return t.UnixMicro()
-}
-
-func fromMicros(micros int64) time.Time {
-	if micros == 0 {
-		return time.Time{}
-	}
-	return time.UnixMicro(micros)
-}
-
-func asStored(t time.Time) time.Time { return fromMicros(micros(t)) }
+func asStored(t time.Time) time.Time { return micros.Time(micros.Of(t)) }

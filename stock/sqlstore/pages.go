@@ -6,6 +6,7 @@ import (
 	"iter"
 	"strconv"
 
+	"github.com/redlatch/redlatch/internal/micros"
 	"github.com/redlatch/redlatch/stock"
 )
 
@@ -47,7 +48,7 @@ const scannedColumns = saleColumns + ", refunded_at IS NOT NULL"
 func scanSale(rows *sql.Rows) (sale stock.Sale, err error) {
 	var expires int64
 	err = rows.Scan(&sale.Item, &sale.Order, &sale.Buyer, &sale.Quantity, &expires, &sale.Refunded)
-	sale.Expires = fromMicros(expires)
+	sale.Expires = micros.Time(expires)
 	return sale, err
 }
 

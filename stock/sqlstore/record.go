@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/redlatch/redlatch/internal/micros"
 	"github.com/redlatch/redlatch/stock"
 )
 
@@ -119,7 +120,7 @@ func (s session) addToBuyers(ctx context.Context, changes map[pair]int64) error 
 func saleRows(sales []stock.Sale) []row {
 	rows := make([]row, len(sales))
 	for i, sale := range sales {
-		rows[i] = row{[]string{sale.Item, sale.Order, sale.Buyer}, []int64{sale.Quantity, micros(sale.Expires)}}
+		rows[i] = row{[]string{sale.Item, sale.Order, sale.Buyer}, []int64{sale.Quantity, micros.Of(sale.Expires)}}
 	}
 	return rows
 }
