@@ -31,7 +31,14 @@ func (l *Limiter) InLine(key string) int {
 	if l.lines.byKey == nil {
 		return -1
 	}
-	return l.lines.byKey[key].Len()
+	return l.lines.byKey[key].waiters.Len()
+}
+
+// Asking counts the waiters of key whose turn it is.
+func (l *Limiter) Asking(key string) int {
+	l.lines.mu.Lock()
+	defer l.lines.mu.Unlock()
+	return l.lines.byKey[key].asking
 }
 
 // Ask is one of the requests of a batch.

@@ -18,7 +18,7 @@ func (l *Limiter) Wait(ctx context.Context, key string) error { return l.WaitN(c
 // WaitN takes n permits for key as soon as there are that many, or returns the context's error. More than the burst is
 // ErrExceedsBurst at once. Nothing is reserved, so a waiter that gives up costs the others nothing.
 //
-// The waiters of one Limiter and key stand in line, and only the first asks Redis. There is no order between processes,
+// The waiters of one Limiter and key stand in line, and only the first polls Redis. There is no order between processes,
 // and Allow does not queue.
 func (l *Limiter) WaitN(ctx context.Context, key string, n int) error {
 	if err := l.checkPermits(n); err != nil {
@@ -27,7 +27,7 @@ func (l *Limiter) WaitN(ctx context.Context, key string, n int) error {
 	if err := l.checkCall(ctx, key); err != nil {
 		return err
 	}
-	w := &waiter{key: key, permits: n, called: make(chan bool, 1)}
+	w := &waiter{key: key, permits: n, called: make(chan struct{}, 1)}
 	for ask := !l.lines.exists(key); ; ask = true {
 		var pause time.Duration
 		if ask {
@@ -47,16 +47,15 @@ func (l *Limiter) WaitN(ctx context.Context, key string, n int) error {
 	}
 }
 
-// await returns when w should ask again: after the pause if it is first in line, or else when it is called.
+// await returns when w should ask again: after the pause if it leads its line, or else when it is called.
 func (l *Limiter) await(ctx context.Context, w *waiter, pause time.Duration) error {
 	var elapsed <-chan time.Time
-	if w.first = w.first || l.lines.join(w); w.first {
+	if l.lines.stand(w) {
 		elapsed = time.After(pause)
 	}
 	select {
 	case <-elapsed:
-	case w.first = <-w.called:
-		w.served = true
+	case <-w.called:
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-l.engine.life.Done():
@@ -68,16 +67,23 @@ func (l *Limiter) await(ctx context.Context, w *waiter, pause time.Duration) err
 type waiter struct {
 	key     string
 	permits int
-	// called gets true when the waiter has become the first, or false when it is let out of the line to ask at once.
-	called        chan bool
-	first, served bool          // only the waiter uses these; served says that it has been called before
-	place         *list.Element // guarded by lines.mu; nil outside the line
+	called  chan struct{}
+
+	// lines.mu guards these.
+	place  *list.Element // nil until it has to wait
+	asking bool          // it is its turn
 }
 
-// lines has the waiters of each key that has any.
+// line is the waiters of one key. It is the turn of at least one, and nobody is called until all of those are done.
+type line struct {
+	waiters list.List
+	asking  int
+}
+
+// lines has a line for each key that has waiters.
 type lines struct {
 	mu    sync.Mutex
-	byKey map[string]*list.List
+	byKey map[string]*line
 }
 
 func (s *lines) exists(key string) bool {
@@ -86,49 +92,61 @@ func (s *lines) exists(key string) bool {
 	return s.byKey[key] != nil
 }
 
-// join puts w in line, and returns whether it is the first. One that was let out in vain gets a place at the front.
-func (s *lines) join(w *waiter) (first bool) {
+// stand puts w in line, or keeps its place after a denial. It returns whether w is the first, and the only one to ask.
+func (s *lines) stand(w *waiter) (leads bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	line := s.byKey[w.key]
-	if line == nil {
-		if s.byKey == nil {
-			s.byKey = map[string]*list.List{}
-		}
-		line = list.New()
-		s.byKey[w.key] = line
+	if s.byKey == nil {
+		s.byKey = map[string]*line{}
 	}
-	if w.served && line.Len() > 0 {
-		w.place = line.InsertAfter(w, line.Front())
-	} else {
-		w.place = line.PushBack(w)
+	l := s.byKey[w.key]
+	if l == nil {
+		l, w.asking = &line{asking: 1}, true
+		s.byKey[w.key] = l
 	}
-	return line.Len() == 1
+	if w.place == nil {
+		w.place = l.waiters.PushBack(w)
+	}
+	if w.asking && l.asking == 1 && l.waiters.Front() == w.place {
+		return true
+	}
+	l.endTurn(w, 0)
+	return false
 }
 
-// leave takes w out of its line. If it was the first, those for whom the spare permits are enough may ask together, so that
-// a line moves faster than one waiter a round trip, and the next becomes the first.
+// leave takes w out of its line, if it is in one. spare is the permits that it has seen left.
 func (s *lines) leave(w *waiter, spare int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if w.place == nil {
+	if w.place == nil { // which only w's own goroutine sets
 		return
 	}
-	line := s.byKey[w.key]
-	calling := line.Front() == w.place
-	line.Remove(w.place)
-	for calling && line.Len() > 0 {
-		next, _ := line.Front().Value.(*waiter)
-		spare -= next.permits
-		if calling = spare >= 0; calling {
-			line.Remove(next.place)
-			next.place = nil
-		}
-		next.called <- !calling
-	}
-	if line.Len() == 0 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l := s.byKey[w.key]
+	l.waiters.Remove(w.place)
+	l.endTurn(w, spare)
+	if l.waiters.Len() == 0 {
 		if delete(s.byKey, w.key); len(s.byKey) == 0 {
 			s.byKey = nil // a map never shrinks
 		}
+	}
+}
+
+// endTurn ends w's turn, if it has one. After the last turn it calls the first waiter, and with it all for whom the spare
+// permits are enough, so that a line moves faster than one waiter a round trip.
+func (l *line) endTurn(w *waiter, spare int) {
+	if !w.asking {
+		return
+	}
+	w.asking = false
+	if l.asking--; l.asking > 0 {
+		return
+	}
+	for place := l.waiters.Front(); place != nil; place = place.Next() {
+		next, _ := place.Value.(*waiter)
+		if spare -= next.permits; spare < 0 && l.asking > 0 {
+			return
+		}
+		next.asking, l.asking = true, l.asking+1
+		next.called <- struct{}{}
 	}
 }

@@ -2,6 +2,7 @@ package ratelimit_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -69,23 +70,32 @@ func TestWaitersStandInLineAndOnlyTheFirstAsks(t *testing.T) {
 
 func TestSparePermitsLetWaitersAskTogether(t *testing.T) {
 	t.Parallel()
-	a, b, proxy := proxied(t, daily(3, ratelimit.GCRA))
-	a.want("k", 3, true, 0)
+	a, b, proxy := proxied(t, daily(5, ratelimit.GCRA))
+	a.want("k", 5, true, 0)
 	ctx, cancel := context.WithCancel(t.Context())
-	a.waitInLine(ctx, 1, 1)
-	first, second := a.waitInLine(t.Context(), 1, 2), a.waitInLine(t.Context(), 2, 3)
-	a.waitInLine(t.Context(), 3, 4)
-	a.waitInLine(t.Context(), 3, 5)
-	expect.Nil(t, b.Reset(t.Context(), "k"))
+	a.waitInLine(ctx, 5, 1)
+	first, second, third := a.waitInLine(t.Context(), 1, 2), a.waitInLine(t.Context(), 2, 3), a.waitInLine(t.Context(), 2, 4)
+	last := a.waitInLine(t.Context(), 1, 5)
 
-	// The request for two permits costs 16 hours. While it is held, the one behind is already first in line.
-	held := proxy.Once(redistest.HoldRequest, `57600000000\s+\$1\s+0\s+\$11\s+28800000000`)
+	// Two permits cost 9.6 hours. The two requests for them may go together or apart.
+	held, alsoHeld := proxy.Once(redistest.HoldRequest, "34560000000"), proxy.Once(redistest.HoldRequest, "34560000000")
+	asked := proxy.Once(redistest.HoldRequest, "69120000000") // the slack of a request for one
 	cancel()
+	expect.Event(t, asked.Struck)
+	expect.Nil(t, b.Reset(t.Context(), "k"))
+	asked.Release()
 	expect.Nil(t, expect.Event(t, first))
 	expect.Event(t, held.Struck)
-	expect.Equal(t, "in line", a.InLine("k"), 2)
+	expect.Equal(t, "asking", a.Asking("k"), 2)
+
+	b.want("k", 2, true, 2) // so that one of them is denied
 	held.Release()
-	expect.Nil(t, expect.Event(t, second))
+	alsoHeld.Release()
+	redistest.Eventually(t, "one has passed", func() bool { return a.InLine("k") == 2 && a.Asking("k") == 1 })
+	expect.Nil(t, a.client.Close())
+	errs := errors.Join(expect.Event(t, second), expect.Event(t, third))
+	expect.Equal(t, "their errors", errs.Error(), redlatch.ErrClosed.Error())
+	expect.Is(t, expect.Event(t, last), redlatch.ErrClosed)
 }
 
 func TestWaiterOnTheLocalShareNoticesThatRedisIsBack(t *testing.T) {
