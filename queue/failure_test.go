@@ -109,7 +109,8 @@ func TestLettersAreListedAcrossPages(t *testing.T) {
 	s := p.work(func(context.Context, queue.Job[string]) error { return queue.Permanent(errFailed) })
 	p.await(queue.Stats{Dead: 256})
 	s.stop()
-	for range p.DeadLetters(t.Context()) {
+	for _, err := range p.DeadLetters(t.Context()) {
+		expect.Nil(t, err)
 		break
 	}
 	listed := 0

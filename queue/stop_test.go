@@ -53,8 +53,8 @@ func TestJobsFetchedDuringAStopGoBackUnused(t *testing.T) {
 	expect.Equal(t, "counts", b.counts(), queue.Stats{Running: 2})
 	s.cancel()
 	select {
-	case <-s.done:
-		t.Fatal("Work has left its fetch behind")
+	case err := <-s.done:
+		t.Fatalf("Work has left its fetch behind: %v", err)
 	case <-time.After(100 * time.Millisecond):
 	}
 	fault.Release()
