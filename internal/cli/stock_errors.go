@@ -28,16 +28,21 @@ func (s shop) explain(ctx context.Context, item string, err error) error {
 		return fmt.Errorf("item %q is in Redis but not in this database; check --db and --table, or if the item has no database, use neither --db nor %s", item, dbVariable)
 	case errors.Is(err, stock.ErrStopped):
 		status, _ := s.Status(ctx, item)
-		return fmt.Errorf("item %q is stopped, because Redis may have lost sales of it; %s", item, stoppedCure(status.Stored))
+		return fmt.Errorf("item %q is stopped, because Redis may have lost sales of it; %s", item, newItemView(status).cure())
 	}
 	return reword(err)
 }
 
-func stoppedCure(stored bool) string {
-	if stored {
+// cure says how to get a stopped item back on sale.
+func (v itemView) cure() string {
+	const resume = `count the units sold, and give the number to "redlatch stock resume ITEM --sold N"`
+	switch {
+	case v.Stored:
 		return "to rebuild it from its database, " + giveDB
+	case v.Lost: // and with it, whether it has a database
+		return "if it has a database, give --db; if not, " + resume
 	}
-	return `count the units sold, and give the number to "redlatch stock resume ITEM --sold N"`
+	return resume
 }
 
 var (

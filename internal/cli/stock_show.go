@@ -130,7 +130,7 @@ func (v itemView) text() []string {
 		lines = append(lines, "", "OPENS\tCLOSES", momentCell(v.Opens)+"\t"+momentCell(v.Closes))
 	}
 	if v.Phase == stock.Stopped {
-		lines = append(lines, "", "Redis may have lost sales of this item; "+stoppedCure(v.Stored)+".")
+		lines = append(lines, "", "Redis may have lost sales of this item; "+v.cure()+".")
 	}
 	return lines
 }

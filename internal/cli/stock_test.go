@@ -196,6 +196,7 @@ func TestResumeTakesWhatRedisKeptAndAsksForTheRest(t *testing.T) {
 	s.Restart()
 
 	s.run("list").want(t, 0, "007 stopped 10 8 0 2 2", "mug stopped ? ? ?", "says what to do")
+	s.run("show", "mug").want(t, 0, "if it has a database, give --db; if not, count")
 	s.run("restock", "007", "1", "--id", "n1").want(t, exitFailed, `"redlatch stock resume ITEM --sold N"`)
 	s.load(twoItems).want(t, exitFailed, `line 2: item "007" is stopped`)
 	s.run("resume", "007", "--sold", "1").want(t, exitFailed, "still has sales of 2 units")
