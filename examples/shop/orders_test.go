@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -27,6 +28,7 @@ func TestEveryRequestIsSafeToRepeat(t *testing.T) {
 	}
 	bob.cancel(in, "overtaken").want(t, "ok")
 	bob.buy(in, "overtaken", 1).want(t, "cancelled")
+	ann.look(in, "b").want(t, "no_order") // a refusal leaves nothing
 	expect.Equal(t, "the state", parse[order](t, ann.look(in, "a")).State, stock.Sold)
 	in.watch(t)(showing(1, 0, 2))
 }
@@ -77,6 +79,11 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 		expect.Equal(t, c.path+" with "+c.body, in.do(c.method, c.path, c.body, ann.header()...).outcome, c.outcome)
 	}
 	ann.look(in, "a").want(t, "no_order")
+}
+
+func TestUnknownOutcomeIsNeverARefusal(t *testing.T) {
+	t.Parallel()
+	expect.Equal(t, "the answer", problemOf(errors.Join(stock.ErrNoItem, stock.ErrUnknownOutcome)), errTryAgain)
 }
 
 func TestTwoInstancesServeOneSale(t *testing.T) {
