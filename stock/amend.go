@@ -40,7 +40,13 @@ func (s *Shelf) Reschedule(ctx context.Context, item string, opens, closes time.
 	if s.store != nil {
 		return s.amendStored(ctx, item, func(ctx context.Context) (StoredItem, error) { return s.store.Reschedule(ctx, item, opens, closes) })
 	}
+	var found *terms
 	_, err := s.amend(ctx, line{item: item}, 0, func(t *terms) error {
+		if found == nil {
+			found = new(*t)
+		} else if found.opens != t.opens || found.closes != t.closes {
+			return nil // set meanwhile, by a request of this call whose reply was lost or by a later call
+		}
 		t.opens, t.closes = micros.Of(opens), micros.Of(closes)
 		return nil
 	})
@@ -70,7 +76,11 @@ func (s *Shelf) amend(ctx context.Context, l line, added int64, change func(*ter
 
 // amendStored changes an item in the store, and copies the result to Redis unless that has a later one.
 func (s *Shelf) amendStored(ctx context.Context, item string, change func(context.Context) (StoredItem, error)) error {
-	if _, err := s.look(ctx, item); err != nil {
+	r, err := s.look(ctx, item)
+	if err != nil {
+		return err
+	}
+	if _, err := s.storedItem(ctx, item, r); err != nil {
 		return err
 	}
 	stored, err := fromStore(ctx, change)

@@ -131,3 +131,53 @@ func TestCartThatTheStoreHasIsSoldWhole(t *testing.T) {
 	p.wantLevels("b", 4, 0, 1)
 	expect.Equal(t, "the same reservations", slices.Equal(first, expect.Must(p.ReserveCart(p.ctx, cart("o", "a", "b")))), true)
 }
+
+// staleLine sells a cart, and then puts one line back as it was while held, as an undetected rollback would.
+func staleLine(t *testing.T) *peer {
+	t.Helper()
+	p, server := fresh(t, long, stock.Config{})
+	p.create("a", 5, 0)
+	p.create("b", 5, 0)
+	expect.Nil(t, p.tryCart(cart("o", "a", "b")))
+	held := server.Do("HGET", keys.Item("b"), "oo")
+	expect.Nil(t, p.Confirm(p.ctx, "a", "o"))
+	server.Do("HSET", keys.Item("b"), "oo", held, "levels", "1 0 0")
+	return p
+}
+
+func TestHeldLineOfASoldCartIsSoldToo(t *testing.T) {
+	t.Parallel()
+	p := staleLine(t)
+	expect.Nil(t, p.Confirm(p.ctx, "b", "o"))
+	p = staleLine(t)
+	expect.Is(t, p.Cancel(p.ctx, "b", "o"), stock.ErrSold)
+	p.wantLevels("b", 4, 0, 1)
+}
+
+func TestRepeatOfACartThatLostALineGivesBackTheRest(t *testing.T) {
+	t.Parallel()
+	p, server := fresh(t, long, stock.Config{Store: newGatedStore(t)})
+	p.create("a", 1, 0)
+	p.create("b", 1, 0)
+	expect.Nil(t, p.tryCart(cart("o", "a", "b")))
+	server.Do("DEL", keys.Item("a"))
+	expect.Is(t, p.tryCart(cart("o", "a", "b")), stock.ErrExpired)
+	p.wantLevels("b", 1, 0, 0)
+}
+
+func TestCartWhoseOtherItemIsRemovedEndsAsTheStoreHasIt(t *testing.T) {
+	t.Parallel()
+	for sold, want := range []error{stock.ErrExpired, nil} {
+		store := newGatedStore(t)
+		p, server := fresh(t, long, stock.Config{Store: store})
+		p.create("a", 1, 0)
+		p.create("b", 1, 0)
+		expect.Nil(t, p.tryCart(cart("o", "a", "b")))
+		[]*gate{&store.beforeRecord, &store.afterRecord}[sold].fail()
+		expect.Is(t, p.Confirm(p.ctx, "b", "o"), stock.ErrUnknownOutcome)
+		server.Do("DEL", keys.Item("a"))
+		expect.Nil(t, p.Remove(p.ctx, "a"))
+		expect.Is(t, p.Confirm(p.ctx, "b", "o"), want)
+		p.wantLevels("b", int64(1-sold), 0, int64(sold))
+	}
+}

@@ -4,12 +4,15 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/backoff"
 	"github.com/redlatch/redlatch/internal/script"
 )
 
@@ -18,10 +21,16 @@ const (
 	shortestClaim, longestClaim = time.Second, time.Minute
 	// patchFields is the most fields in one patch.
 	patchFields = 500
+	// mostLosses is how often one piece of work starts again after losing its claim.
+	mostLosses = 3
 )
 
-// errClaimed means that another client has claimed the item, or that Redis has lost this one's claim.
-var errClaimed = errors.New("stock: the item is claimed")
+var (
+	// errClaimed means that another client has claimed the item.
+	errClaimed = errors.New("stock: the item is claimed")
+	// errClaimLost means that a claim has lapsed, or that Redis has lost it.
+	errClaimLost = errors.New("the item was lost again while it was being rebuilt; see that Redis has the memory for it")
+)
 
 // claims counts the claims of one client's shelves.
 type claims struct{ atomic.Int64 }
@@ -49,13 +58,17 @@ type claim struct {
 	ended   bool // by an action of the holder
 }
 
+func (s *Shelf) claimLength() time.Duration {
+	return min(max(s.client.Settings().MaxLease, shortestClaim), longestClaim)
+}
+
 // withClaim runs work under a claim that it keeps renewed. Unless work ends the claim, the item is left as it was found, or
 // stopped if it has been patched.
 func (s *Shelf) withClaim(ctx context.Context, item string, work func(context.Context, *claim) error) error {
 	if err := s.refusal(ctx); err != nil {
 		return err
 	}
-	c := &claim{shelf: s, item: item, id: rand.Text(), length: min(max(s.client.Settings().MaxLease, shortestClaim), longestClaim)}
+	c := &claim{shelf: s, item: item, id: rand.Text(), length: s.claimLength()}
 	s.claims.Add(1)
 	defer c.release(ctx) // also if the reply to take is lost
 	found, texts, err := c.act(ctx, "take")
@@ -76,14 +89,29 @@ func (s *Shelf) withClaim(ctx context.Context, item string, work func(context.Co
 
 // awaitClaim is withClaim that waits its turn, and starts again if the claim is lost.
 func (s *Shelf) awaitClaim(ctx context.Context, item string, work func(context.Context, *claim) error) error {
-	for pause := shortPause(); ; pause.Wait(ctx) {
-		if err := s.withClaim(ctx, item, work); !errors.Is(err, errClaimed) {
+	return s.persist(ctx, item, func() error { return s.withClaim(ctx, item, work) })
+}
+
+// persist repeats an attempt for as long as the item is claimed, and a few times if its own claim is lost.
+func (s *Shelf) persist(ctx context.Context, item string, attempt func() error) error {
+	turn, loss := shortPause(), backoff.Pause{First: 100 * time.Millisecond, Longest: time.Second}
+	for losses := 0; ; {
+		switch err := attempt(); {
+		case errors.Is(err, errClaimed):
+			turn.Wait(ctx)
+		case !errors.Is(err, errClaimLost):
 			return err
+		case losses == mostLosses:
+			s.client.Settings().Logger.Error("stock: "+errClaimLost.Error(), "item", item)
+			return fmt.Errorf("%w: %q: %w", redlatch.ErrUnavailable, item, err)
+		default:
+			losses++
+			loss.Wait(ctx)
 		}
 	}
 }
 
-// release goes on after the caller has left, or the item would stay claimed and then stop.
+// release goes on after the caller has left, or the item would wait until the claim lapses.
 func (c *claim) release(ctx context.Context) {
 	done := make(chan struct{})
 	c.shelf.client.Go(func(ctx context.Context) {
@@ -119,8 +147,10 @@ func (c *claim) act(ctx context.Context, action string, args ...string) (*report
 		return nil, nil, err
 	case reports[0].status == foreign:
 		return nil, nil, foreignItem(c.item)
-	case texts[1] == "" && (action != "open" || reports[0].status != live): // else the reply to an earlier open was lost
+	case texts[1] == "" && action == "take":
 		return nil, nil, errClaimed
+	case texts[1] == "" && (action != "open" || reports[0].status != live): // else the reply to an earlier open was lost
+		return nil, nil, errClaimLost
 	}
 	return reports[0], texts[1:], nil
 }
@@ -149,22 +179,25 @@ func (c *claim) read(ctx context.Context) (orders, buyers map[string]string, err
 
 // carryOut writes a plan, and opens the item.
 func (c *claim) carryOut(ctx context.Context, p *plan, generation int64) error {
+	if p.events {
+		p.patch = slices.Insert(p.patch, 0, "events", "1")
+	}
 	for pairs := range slices.Chunk(p.patch, 2*patchFields) {
 		if _, _, err := c.act(ctx, "patch", pairs...); err != nil {
 			return err
 		}
 	}
 	_, _, err := c.act(ctx, "open", p.terms.String(), strconv.FormatInt(generation, 10),
-		strconv.FormatInt(p.held, 10), strconv.FormatInt(p.sold, 10))
+		strconv.FormatInt(p.held, 10), strconv.FormatInt(p.sold, 10), strconv.Itoa(len(p.pending)))
 	c.ended = err == nil
 	return err
 }
 
-// erase deletes the item, and notes in the catalog that it was not lost.
-func (c *claim) erase(ctx context.Context) error {
-	reports, _, err := c.shelf.visit(ctx, "remove", []entry{{id: c.item, text: c.id}})
+// erase deletes the item, and notes in the catalog that it was not lost. The action is "remove" or "retire".
+func (c *claim) erase(ctx context.Context, action string) error {
+	reports, _, err := c.shelf.visit(ctx, action, []entry{{id: c.item, text: c.id}})
 	if c.ended = err == nil; c.ended && reports[0].status != absent {
-		return errClaimed
+		return errClaimLost
 	}
 	return err
 }

@@ -42,8 +42,8 @@ func (s *Shelf) commit(ctx context.Context, lines []line, order string, state St
 	}
 	for _, l := range lines {
 		if r, _ := l.record(); r.state() == state {
-			c.sales = append(c.sales, Sale{r.reservation(l.item, order), state == Refunding, l.report.generation})
-			c.lines = append(c.lines, line{item: l.item, field: l.field})
+			c.sales = append(c.sales, Sale{r.reservation(l.item, order), state == Refunding, l.report.announces(), l.report.generation})
+			c.lines = append(c.lines, line{item: l.item, field: l.field, report: l.report})
 		}
 	}
 	for queue := s.commits; ; {
@@ -68,12 +68,35 @@ func (s *Shelf) afterCommit(c *commit, err error) error {
 		_, _ = s.do(c.ctx, c.then, c.lines...) // the sale stands anyway, and followUp tells Redis later
 		return nil
 	}
-	for _, sale := range c.sales {
-		if _, _, err := s.send(c.ctx, verbVoid, line{item: sale.Item, text: strconv.FormatInt(sale.Generation, 10)}); err != nil {
+	for _, l := range c.lines {
+		if _, err := s.storedItem(c.ctx, l.item, l.report); err != nil { // so that the wrong database stops nothing
+			return err
+		}
+		if err := s.void(c.ctx, l.item, l.report); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// current reports whether the store goes by the copies that gave these answers. Any other is stopped, and so rebuilt.
+func (s *Shelf) current(ctx context.Context, lines []line) (bool, error) {
+	for i := 0; s.store != nil && i < len(lines); i++ {
+		item, err := s.storedItem(ctx, lines[i].item, lines[i].report)
+		if err != nil {
+			return false, err
+		}
+		if item.Generation != lines[i].report.generation {
+			return false, s.void(ctx, lines[i].item, lines[i].report)
+		}
+	}
+	return true, nil
+}
+
+// void stops an item, unless it has been rebuilt since the report.
+func (s *Shelf) void(ctx context.Context, item string, r *report) error {
+	_, _, err := s.send(ctx, verbVoid, line{item: item, text: strconv.FormatInt(r.generation, 10)})
+	return err
 }
 
 // commitAll sends the commits that queue up during one transaction as the next.
@@ -113,7 +136,10 @@ type unsettled struct{ item, order string }
 
 func (s *Shelf) followUp(ctx context.Context) {
 	for orders := gather(ctx, s.unsettled); orders != nil; orders = gather(ctx, s.unsettled) {
-		_ = s.finish(ctx, orders) // Redis names them again if this fails
+		// An item that is being rebuilt must not hold up the others for long. Redis names them again if this fails.
+		limited, cancel := context.WithTimeout(ctx, s.claimLength())
+		_ = s.finish(limited, orders)
+		cancel()
 	}
 }
 

@@ -5,12 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strconv"
 	"time"
 )
 
 // Create puts an item on sale. It is safe to call whenever a service starts: an item that exists is never refilled, and keeps
-// its times. If it was created with another Quantity or PerBuyer, the error is ErrConflict.
+// its times. Nor is one made again for a year after its retention has removed it. If it was created with another Quantity or PerBuyer, the error is ErrConflict.
 //
 // Without a Store, an item that Redis is known to have lost gives ErrStopped. So that those who know can say so, a new item
 // waits for up to MaxLease after Redis may have lost data, as a lock does.
@@ -34,9 +35,9 @@ func (s *Shelf) CreateAll(ctx context.Context, items []Item) error {
 		var entries []entry
 		for i, r := range reports {
 			if err := checkExisting(items[i], r); err != nil {
-				return err
+				return blame(items[i].ID, err)
 			}
-			if r.status == absent {
+			if r.status == absent && !r.retired() {
 				missing = append(missing, items[i])
 				entries = append(entries, newEntry(StoredItem{Item: items[i], FirstQuantity: items[i].Quantity, Revision: 1}))
 			}
@@ -58,10 +59,10 @@ func checkItems(given []Item) (items []Item, ids []string, err error) {
 	seen := make(map[string]bool, len(given))
 	for _, item := range given {
 		if err := item.Validate(); err != nil {
-			return nil, nil, fmt.Errorf("%w (item %.40q)", err, item.ID)
+			return nil, nil, blame(item.ID, fmt.Errorf("%w (item %.40q)", err, item.ID))
 		}
 		if seen[item.ID] {
-			return nil, nil, fmt.Errorf("%w: item %q is given twice", ErrInvalid, item.ID)
+			return nil, nil, blame(item.ID, fmt.Errorf("%w: item %q is given twice", ErrInvalid, item.ID))
 		}
 		item.Retention = cmp.Or(item.Retention, DefaultRetention)
 		seen[item.ID], items, ids = true, append(items, item), append(ids, item.ID)
@@ -72,19 +73,22 @@ func checkItems(given []Item) (items []Item, ids []string, err error) {
 // checkExisting compares an item with what Redis has under its id, on a shelf with no store.
 func checkExisting(item Item, r *report) error {
 	switch {
-	case r.status == absent:
+	case r.status == absent && !r.retired():
 		return nil
 	case r.status == foreign:
 		return foreignItem(item.ID)
 	case r.generation != 0:
 		return needsStore(item.ID)
-	case r.status != live:
+	case r.status != live && !r.retired():
 		return stoppedItem(item.ID, r)
-	case r.first != item.Quantity || r.perBuyer != item.PerBuyer:
+	case r.first == item.Quantity && r.perBuyer == item.PerBuyer:
+		return nil
+	case r.retired():
+		return fmt.Errorf("%w: item %q is the id of a finished sale of %d units; use another id, or Remove that one", ErrConflict, item.ID, r.first)
+	default:
 		return fmt.Errorf("%w: item %q was created with quantity %d and a limit per buyer of %d; use Restock to add units",
 			ErrConflict, item.ID, r.first, r.perBuyer)
 	}
-	return nil
 }
 
 // awaitCatalog waits out the pause after Redis may have lost data.
@@ -108,18 +112,24 @@ func (s *Shelf) awaitCatalog(ctx context.Context) error {
 func (s *Shelf) createStored(ctx context.Context, items []Item, reports []*report) error {
 	// The store would offer again what was sold without it.
 	if err := each(ctx, reports, func(ctx context.Context, i int, r *report) error {
-		switch r.status {
-		case absent:
-			return nil
-		case foreign:
-			return foreignItem(items[i].ID)
+		if r.status == absent || r.status == foreign {
+			return blame(items[i].ID, checkExisting(items[i], r))
 		}
 		_, err := s.storedItem(ctx, items[i].ID, r)
+		if errors.Is(err, ErrStoreMismatch) {
+			return blame(items[i].ID, err)
+		}
 		return err
 	}); err != nil {
 		return err
 	}
-	added, err := s.store.Create(ctx, items)
+	var wanted []Item
+	for i, item := range items {
+		if !reports[i].retired() {
+			wanted = append(wanted, item)
+		}
+	}
+	added, err := s.store.Create(ctx, wanted, newLineage())
 	if err = storeError(ctx, err); err != nil {
 		return cutShort(err)
 	}
@@ -137,12 +147,23 @@ func (s *Shelf) storedItem(ctx context.Context, id string, r *report) (StoredIte
 	switch missing := errors.Is(err, ErrNoItem); {
 	case missing && r.status == absent:
 		return item, noItem(id)
-	case missing && r.generation != 0:
+	case missing && r.generation != 0, err == nil && !related(r.generation, item.Generation):
 		return item, fmt.Errorf("%w: %q is in Redis but not in this store; give the database that it was created with", ErrStoreMismatch, id)
 	case missing, item.Removed && r.status == unstored:
 		return item, fmt.Errorf("%w: %q was created without a store; use a shelf without one, or another id", ErrStoreMismatch, id)
 	}
 	return item, err
+}
+
+// The high bits of a generation are random, and stay the same for all of an item's life. They tell it from an item with the same
+// id in another database.
+const lineageShift = 32
+
+func newLineage() int64 { return (1 + rand.Int64N(1<<30)) << lineageShift } //nolint:gosec // no secret
+
+// related reports whether a generation in Redis may be of the item that has another in the store.
+func related(inRedis, inStore int64) bool {
+	return inRedis>>lineageShift == 0 || inRedis>>lineageShift == inStore>>lineageShift
 }
 
 func newEntry(item StoredItem) entry {

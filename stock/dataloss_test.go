@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/stock"
@@ -131,8 +132,9 @@ func TestResumeKeepsTheHoldsThatFit(t *testing.T) {
 func TestRebuildKeepsTheHoldsThatFit(t *testing.T) {
 	t.Parallel()
 	p, server := fresh(t, long, stock.Config{Store: newGatedStore(t)})
-	p.create("sku", 5, 1)
+	p.create("sku", 6, 1)
 	p.sell("refunded")
+	brief := p.holdingFor(300 * time.Millisecond).reserve("brief")
 	for _, order := range []string{"older", "twice", "paid", "newer"} {
 		p.reserve(order)
 	}
@@ -142,11 +144,12 @@ func TestRebuildKeepsTheHoldsThatFit(t *testing.T) {
 	}
 	expect.Nil(t, errors.Join(p.Refund(p.ctx, "sku", "refunded"), p.Restock(p.ctx, "sku", "r", 1)))
 	expect.Nil(t, errors.Join(p.try("other", "twice", 1), p.Confirm(p.ctx, "sku", "other")))
-	p.sell("paid", "a", "b", "c")
+	p.awaitLapse(brief)
+	p.sell("paid", "a", "b", "c", "d")
 	server.Restart()
 	p.reconnect()
 
-	p.wantLevels("sku", 0, 1, 5)
+	p.wantLevels("sku", 0, 1, 6)
 	for order, state := range map[string]stock.State{
 		"refunded": stock.Refunded, "older": stock.Reserved, "twice": stock.Lapsed, "paid": stock.Sold, "newer": stock.Lapsed,
 	} {
@@ -197,6 +200,14 @@ func TestTwoPrimariesNeverSellOneUnitTwice(t *testing.T) {
 	expect.Is(t, a.Confirm(a.ctx, "sku", "a"), stock.ErrExpired)
 	a.wantLevels("sku", 0, 0, 1)
 	expect.Equal(t, "sales", sales(t, store, "sku"), 1)
+
+	// Neither denies what the other has sold.
+	expect.Nil(t, a.Restock(a.ctx, "sku", "more", 2))
+	a.sell("c")
+	expect.Nil(t, b.Confirm(b.ctx, "sku", "c"))
+	b.sell("d")
+	expect.Nil(t, a.Refund(a.ctx, "sku", "d"))
+	expect.Equal(t, "sales", sales(t, store, "sku"), 2)
 }
 
 func TestRebuildSurvivesALossAndTheDeathOfItsClient(t *testing.T) {
@@ -230,4 +241,74 @@ func TestRebuildSurvivesALossAndTheDeathOfItsClient(t *testing.T) {
 	second.outcome <- nil // with a list of sales that is out of date
 	b.wantLevels("sku", 799, 0, 1201)
 	c.wantAgreement("sku")
+}
+
+func TestRebuildGivesUpIfRedisKeepsLosingTheItem(t *testing.T) {
+	t.Parallel()
+	store := newGatedStore(t)
+	p, server := fresh(t, long, stock.Config{Store: store})
+	p.create("sku", 1, 0)
+	server.Do("DEL", skuKey)
+	stop := store.afterSales.arm()
+	result := background(func() error { return p.try("o", "o", 1) })
+	for range 4 {
+		expect.Event(t, stop.reached)
+		server.Do("DEL", skuKey)
+		reached := stop
+		stop = store.afterSales.arm()
+		reached.outcome <- nil
+	}
+	err := expect.Event(t, result)
+	expect.Is(t, err, redlatch.ErrUnavailable)
+	expect.Text(t, err, "memory")
+}
+
+func TestClientsThatRaceToRebuildDoItOnce(t *testing.T) {
+	t.Parallel()
+	store := newGatedStore(t)
+	quick, server := fresh(t, long, stock.Config{Store: store})
+	quick.create("sku", 1, 0)
+	server.Do("DEL", skuKey)
+	proxy := redistest.NewProxy(t, server.Addr)
+	slow, fault := newPeer(t, proxy.Addr, long, stock.Config{Store: store}), proxy.Once(redistest.HoldRequest, "\r\ntake\r\n")
+	result := background(func() error { return slow.try("slow", "slow", 1) })
+	expect.Event(t, fault.Struck)
+	quick.reserve("quick")
+	fault.Release()
+	expect.Is(t, expect.Event(t, result), stock.ErrSoldOut)
+	expect.Equal(t, "rebuilds", store.fences.Load(), 1)
+}
+
+func TestLostItemOfAStoreIsNotResumedWithoutIt(t *testing.T) {
+	t.Parallel()
+	bare, server := fresh(t, long, stock.Config{})
+	stored := bare.with(stock.Config{Store: newGatedStore(t)})
+	stored.create("sku", 1, 0)
+	server.Do("DEL", skuKey)
+	expect.Is(t, bare.Resume(bare.ctx, stock.Item{ID: "sku", Quantity: 1}, 0), stock.ErrStoreMismatch)
+	server.Do("FLUSHALL")
+	expect.Must(stored.Audit(bare.ctx, "sku"))
+	expect.Is(t, bare.Resume(bare.ctx, stock.Item{ID: "sku", Quantity: 1}, 0), stock.ErrStoreMismatch)
+	stored.wantLevels("sku", 1, 0, 0)
+}
+
+func TestItemInUseIsListedAgainAfterTheCatalogIsLost(t *testing.T) {
+	t.Parallel()
+	a, server := fresh(t, long, stock.Config{})
+	a.create("sku", 1, 0)
+	server.Do("DEL", keys.Catalog)
+	b := newPeer(t, server.Addr, brisk, stock.Config{})
+	b.create("other", 1, 0) // which waits out the pause
+	b.sell("o")
+	redistest.Eventually(t, "both are listed", func() bool { return len(expect.Must(b.List(b.ctx))) == 2 })
+}
+
+func TestRollbackOnTheSameServerIsNoticedByThoseWhoSawTheWrites(t *testing.T) {
+	t.Parallel()
+	p, server := fresh(t, long, stock.Config{})
+	p.create("sku", 1, 0)
+	dump := server.Do("DUMP", skuKey)
+	p.sell("a")
+	server.Do("RESTORE", skuKey, "0", dump, "REPLACE")
+	expect.Is(t, p.try("b", "b", 1), stock.ErrStopped)
 }

@@ -39,3 +39,20 @@ var (
 	// the call to learn the outcome.
 	ErrUnknownOutcome = errors.New("stock: the outcome is unknown; repeat the call to learn it")
 )
+
+// ItemError is an error of CreateAll that concerns one item. Its text names the item.
+type ItemError struct {
+	Item string
+	Err  error
+}
+
+func (e *ItemError) Error() string { return e.Err.Error() }
+
+func (e *ItemError) Unwrap() error { return e.Err }
+
+func blame(item string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &ItemError{item, err}
+}

@@ -106,10 +106,25 @@ func TestSalesAreAnnouncedAgainAfterRedisLostThem(t *testing.T) {
 	t.Parallel()
 	silent, server := fresh(t, long, stock.Config{Store: newGatedStore(t)})
 	silent.create("sku", 5, 0)
-	silent.sell("a", "b")
-	expect.Nil(t, silent.Refund(silent.ctx, "sku", "b"))
+	gone := newPeer(t, server.Addr, long, silent.config).withEvents()
+	gone.sell("a", "b")
+	expect.Nil(t, errors.Join(gone.Refund(gone.ctx, "sku", "b"), gone.client.Close()))
 	server.Do("FLUSHALL")
+	silent.wantLevels("sku", 4, 0, 1) // the shelf that rebuilds it has no queue
 	p := silent.withEvents()
 	p.wantLevels("sku", 4, 0, 1)
 	wantEvents(t, p.consume(), change{"a", stock.Sold}, change{"b", stock.Refunded})
+}
+
+func TestStoppedItemStillDeliversItsEvents(t *testing.T) {
+	t.Parallel()
+	silent, server := fresh(t, long, stock.Config{})
+	silent.create("sku", 5, 0)
+	p := silent.withEvents()
+	p.wantLevels("sku", 5, 0, 0)
+	silent.sell("o")
+	server.Do("HSET", skuKey, "halt", "stopped")
+	expect.Is(t, silent.Remove(p.ctx, "sku"), stock.ErrConflict)
+	expect.Nil(t, p.Remove(p.ctx, "sku"))
+	wantEvents(t, p.consume(), change{"o", stock.Reserved}, change{"o", stock.Sold})
 }

@@ -19,9 +19,12 @@ func TestRepeatedCreateNeverRefills(t *testing.T) {
 		expect.Nil(t, p.Restock(p.ctx, "sku", "r", 3))
 		p.create("sku", 2, 0)
 		expect.Is(t, p.Create(p.ctx, stock.Item{ID: "sku", Quantity: 2, PerBuyer: 1}), stock.ErrConflict)
-		expect.Is(t, p.CreateAll(p.ctx, []stock.Item{{ID: "new", Quantity: 1}, {ID: "sku", Quantity: 9}}), stock.ErrConflict)
+		err := p.CreateAll(p.ctx, []stock.Item{{ID: "new", Quantity: 1}, {ID: "sku", Quantity: 9}})
+		expect.Is(t, err, stock.ErrConflict)
+		blamed, _ := errors.AsType[*stock.ItemError](err)
+		expect.Equal(t, "the item at fault", blamed.Item, "sku")
 		p.wantLevels("sku", 4, 0, 1)
-		_, err := p.Levels(p.ctx, "new")
+		_, err = p.Levels(p.ctx, "new")
 		expect.Is(t, err, stock.ErrNoItem)
 	})
 }
@@ -74,6 +77,8 @@ func TestRemove(t *testing.T) {
 
 		if err := b.Create(b.ctx, stock.Item{ID: "sku", Quantity: 7}); config.Store != nil {
 			expect.Is(t, err, stock.ErrConflict)
+			b.create("sku", 500, 0) // as at start-up
+			expect.Is(t, b.try("late", "late", 1), stock.ErrNoItem)
 		} else {
 			a.wantLevels("sku", 7, 0, 0)
 		}
@@ -101,6 +106,30 @@ func TestFinishedItemGoesAfterItsRetention(t *testing.T) {
 		redistest.Eventually(t, "the item with a hold is gone", func() bool { return server.Do("EXISTS", skuKey) == "0" })
 		expect.Equal(t, "items", len(expect.Must(p.List(p.ctx))), 2)
 	})
+}
+
+func TestCreateAtStartUpRefillsNoFinishedSale(t *testing.T) {
+	bothWays(t, func(t *testing.T, config stock.Config) {
+		p, server := fresh(t, brisk, config)
+		item := stock.Item{ID: "sku", Quantity: 1, Retention: moment}
+		expect.Nil(t, errors.Join(p.Create(p.ctx, item), p.Reschedule(p.ctx, "sku", time.Time{}, time.Now())))
+		redistest.Eventually(t, "the item is gone", func() bool { return server.Do("EXISTS", skuKey) == "0" })
+		expect.Nil(t, p.Create(p.ctx, item))
+		expect.Text(t, p.try("o", "o", 1), "retention is over")
+		expect.Is(t, p.Create(p.ctx, stock.Item{ID: "sku", Quantity: 2}), stock.ErrConflict)
+		expect.Nil(t, p.Remove(p.ctx, "sku"))
+		p.create("sku", 2, 0)
+		p.wantLevels("sku", 2, 0, 0)
+	})
+}
+
+func TestStoppedItemGoesAfterItsRetention(t *testing.T) {
+	t.Parallel()
+	p, server := fresh(t, long, stock.Config{})
+	expect.Nil(t, p.Create(p.ctx, stock.Item{ID: "sku", Closes: time.Now(), Retention: moment}))
+	server.Do("HSET", skuKey, "halt", "stopped")
+	newPeer(t, server.Addr, brisk, stock.Config{})
+	redistest.Eventually(t, "the item is gone", func() bool { return server.Do("EXISTS", skuKey) == "0" })
 }
 
 func TestManyItemsAreListedInOrder(t *testing.T) {

@@ -48,7 +48,7 @@ func (s *Shelf) heard(ids, texts []string) ([]*report, error) {
 		if r.blind() {
 			s.client.WarnOnce(epoch.BlindWarning)
 		}
-		if s.events != nil && r.status == live && r.deliverable() {
+		if s.events != nil && (r.status == live || r.status == stopped) && r.deliverable() {
 			s.startRelay(id)
 		}
 		for entry := range strings.FieldsSeq(r.unsettled) {

@@ -2,7 +2,6 @@ package stock
 
 import (
 	"context"
-	"errors"
 	"fmt"
 )
 
@@ -44,7 +43,7 @@ func (s *Shelf) mend(ctx context.Context, id string, r *report) error {
 
 // revive waits for another's claim on an item, or rebuilds it.
 func (s *Shelf) revive(ctx context.Context, id string) error {
-	for pause := shortPause(); ; {
+	return s.persist(ctx, id, func() error {
 		reports, err := s.vouch(ctx, id)
 		if err != nil {
 			return err
@@ -55,17 +54,20 @@ func (s *Shelf) revive(ctx context.Context, id string) error {
 		case r.status == foreign:
 			return foreignItem(id)
 		case r.status == claimed:
-			pause.Wait(ctx)
+			return errClaimed
+		case r.retired():
+			return fmt.Errorf("%w: %q has closed, and its retention is over", ErrNoItem, id)
 		case s.store == nil && r.status == absent:
 			return noItem(id)
 		case s.store == nil:
 			return stoppedItem(id, r)
-		default:
-			if err := s.rebuild(ctx, id, r); err != nil && !errors.Is(err, errClaimed) {
-				return err
-			}
 		}
-	}
+		if err := s.rebuild(ctx, id, reports[0]); err != nil {
+			return err
+		}
+		_, err = s.vouch(ctx, id) // lists it
+		return err
+	})
 }
 
 // rebuild makes an item that is not live agree with the store.

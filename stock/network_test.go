@@ -143,6 +143,7 @@ func TestFullServerSettlesOrdersAndTakesNoNewOnes(t *testing.T) {
 			return p.Confirm(p.ctx, "sku", order)
 		})
 		p.wantLevels("sku", 400, 0, 100)
+		expect.Nil(t, p.Remove(p.ctx, "sku"))
 	})
 }
 
@@ -230,4 +231,35 @@ func TestFirstReplicaStopsNoSaleAndSellsNothing(t *testing.T) {
 	replica := redistest.StartReplica(t, server.Addr)
 	p.sell("a")
 	expect.Is(t, newPeer(t, replica.Addr, long, stock.Config{}).try("b", "b", 1), redlatch.ErrUnavailable)
+}
+
+func TestLateRequestsUndoNothing(t *testing.T) {
+	t.Parallel()
+	direct, server := fresh(t, time.Second, stock.Config{})
+	direct.create("sku", 1, 0)
+	proxy := redistest.NewProxy(t, server.Addr)
+	p := peerOn(t, redis.NewClient(&redis.Options{Addr: proxy.Addr, ReadTimeout: -1}), time.Second, stock.Config{})
+	// overtaken holds up the request of a call that has this word, until another client has done something.
+	overtaken := func(word string, call, meanwhile func() error) error {
+		fault := proxy.Once(redistest.HoldRequest, "\r\n"+word+"\r\n")
+		result := background(call)
+		expect.Event(t, fault.Struck)
+		expect.Nil(t, meanwhile())
+		fault.Release()
+		return expect.Event(t, result)
+	}
+	direct.wantLevels("sku", 1, 0, 0) // loads the script
+
+	early, late := time.Now().Add(time.Hour), time.UnixMicro(time.Now().Add(2*time.Hour).UnixMicro())
+	proxy.Once(redistest.DropReply, "\r\namend\r\n") // so that it is the repeat that is late
+	expect.Nil(t, overtaken("amend", func() error { return p.Reschedule(p.ctx, "sku", time.Time{}, early) }, func() error {
+		return direct.Reschedule(p.ctx, "sku", time.Time{}, late)
+	}))
+	expect.Equal(t, "the closing time", expect.Must(direct.Status(p.ctx, "sku")).Closes, late)
+
+	item := stock.Item{ID: "new", Quantity: 1}
+	expect.Is(t, overtaken("create", func() error { return p.Create(p.ctx, item) }, func() error {
+		defer server.Do("DEL", keys.Item("new"))
+		return direct.Create(p.ctx, item)
+	}), stock.ErrStopped)
 }

@@ -17,6 +17,7 @@ type plan struct {
 	held, sold int64
 	bought     map[string]int64 // by the buyer's field
 	sales      int
+	events     bool     // a sale was made with them
 	patch      []string // fields and values
 	pending    []string // the fields of the orders that wait for the store
 	inFlight   bool     // Redis had such orders already
@@ -47,6 +48,7 @@ func (p *plan) addSale(sale Sale) {
 	have, ok := parseRecord(p.orders[field])
 	delete(p.orders, field)
 	p.sales++
+	p.events = p.events || sale.Events
 	same := ok && have.quantity == want.quantity && have.buyer == want.buyer
 	if same {
 		want.cart, want.deadline = have.cart, have.deadline
@@ -61,9 +63,10 @@ func (p *plan) addSale(sale Sale) {
 	p.place(field, have, want)
 }
 
-// addRest gives what stock is left to the orders that only Redis has: sales first, then holds by age. With a store, such a
+// addRest gives what stock is left to the orders that only Redis has: sales first, then holds by age, and lapsed
+// ones last. With a store, such a
 // sale is committed again.
-func (p *plan) addRest(stored bool) {
+func (p *plan) addRest(stored bool, now int64) {
 	type order struct {
 		field string
 		record
@@ -78,9 +81,14 @@ func (p *plan) addRest(stored bool) {
 			rest = append(rest, order{field, r})
 		}
 	}
+	rank := func(o order) int {
+		if o.state() == Reserved && o.deadline <= now {
+			return -1
+		}
+		return strings.IndexByte("hpus", o.letter)
+	}
 	slices.SortFunc(rest, func(a, b order) int {
-		return cmp.Or(cmp.Compare(strings.IndexByte("hpus", b.letter), strings.IndexByte("hpus", a.letter)),
-			cmp.Compare(a.deadline, b.deadline), cmp.Compare(a.field, b.field))
+		return cmp.Or(cmp.Compare(rank(b), rank(a)), cmp.Compare(a.deadline, b.deadline), cmp.Compare(a.field, b.field))
 	})
 	for _, o := range rest {
 		want := o.record

@@ -68,7 +68,7 @@ func (m *model) reserve(c stock.Cart, state stock.State) (refusals []error) {
 			refusals = append(refusals, stock.ErrConflict)
 		case endings[o.state] != nil:
 			refusals = append(refusals, endings[o.state], stock.ErrConflict)
-		case !slices.Equal(o.cart, items) && (len(o.cart) > 1 || o.state == stock.Reserved):
+		case !slices.Equal(o.cart, items) && o.state == stock.Reserved:
 			refusals = append(refusals, stock.ErrConflict)
 		}
 		existing++
@@ -110,10 +110,9 @@ func (m *model) cancel(key orderKey) error {
 	return nil
 }
 
-// forget is the loss of all of Redis, after which the store has the sales but not their carts.
+// forget is the loss of all of Redis, after which the store has the sales.
 func (m *model) forget() {
 	maps.DeleteFunc(m.orders, func(_ orderKey, o *modelOrder) bool {
-		o.cart = nil
 		return o.state != stock.Sold && o.state != stock.Refunded
 	})
 }

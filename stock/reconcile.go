@@ -20,6 +20,8 @@ type Report struct {
 	Redis, Store Levels
 	// Sales is the number of the store's sales, refunded ones included.
 	Sales int
+	// Pending is the number of orders whose commit was under way. The two sets of levels may differ by them.
+	Pending int
 	// Count is the number of differences, and Differences the first MaxDifferences of them.
 	Count       int
 	Differences []Difference
@@ -64,7 +66,7 @@ func (s *Shelf) examine(ctx context.Context, item string, method func(*claim, co
 	}
 	err = s.awaitClaim(ctx, item, func(ctx context.Context, c *claim) (err error) {
 		if p, err = method(c, ctx); err == nil {
-			report = Report{item, c.found.levels(), p.terms.levels(p.held, p.sold), p.sales, p.count, p.differences}
+			report = Report{item, c.found.levels(), p.terms.levels(p.held, p.sold), p.sales, int(c.found.pending), p.count, p.differences}
 		}
 		return err
 	})
@@ -87,7 +89,7 @@ func (c *claim) repair(ctx context.Context) (*plan, error) {
 		return nil, err
 	}
 	if before.Removed { // by a client that got no further
-		return nil, cmp.Or(c.erase(ctx), noItem(c.item))
+		return nil, cmp.Or(c.erase(ctx, "remove"), noItem(c.item))
 	}
 	limited, cancel := context.WithTimeout(ctx, fenceTimeout)
 	defer cancel()
@@ -116,11 +118,12 @@ func (c *claim) compare(ctx context.Context, item StoredItem, counted int64) (*p
 		return nil, err
 	}
 	summed := p.sold
-	p.addRest(true)
+	p.addRest(true, c.found.now)
 	wrongBuyers := p.addBuyers(buyers)
 
 	// A commit that lands during the comparison moves the counts, and so does any difference in the orders.
 	if !p.inFlight && p.count == 0 {
+		p.compare("orders that wait for the store", c.found.pending, 0)
 		p.compare("held units", c.found.held, p.held)
 		p.compare("sold units", c.found.sold, p.sold)
 		if wrongBuyers > 0 {

@@ -50,9 +50,22 @@ func (s *Shelf) ReserveCart(ctx context.Context, cart Cart) ([]Reservation, erro
 		}
 	}
 	if i := slices.IndexFunc(lines, func(l line) bool { return l.answer == "" }); i >= 0 {
-		return nil, fmt.Errorf("%w: order %q exists, but not for item %q", ErrConflict, cart.Order, lines[i].item)
+		return nil, s.partialCart(ctx, lines, items, fmt.Sprintf("order %q has no line of item %q", cart.Order, lines[i].item))
 	}
 	return reservations, nil
+}
+
+// partialCart explains an order that exists for only some of a cart's items. If it is this very cart, Redis has lost the other
+// lines, and the rest is given back.
+func (s *Shelf) partialCart(ctx context.Context, lines []line, items, lack string) error {
+	if !slices.ContainsFunc(lines, func(l line) bool { r, _ := l.record(); return r.cart == items }) {
+		return fmt.Errorf("%w: %s, and exists with other items", ErrConflict, lack)
+	}
+	for i := range lines {
+		lines[i].text = items
+	}
+	_, err := s.do(ctx, verbLapse, lines...)
+	return cmp.Or(err, fmt.Errorf("%w: %s, which Redis has lost", ErrExpired, lack))
 }
 
 // requests returns a request for each line, and the cart's items as its records name them. A single line is a plain order.
@@ -98,6 +111,8 @@ func (r Request) outcome(l line, cart string) (Reservation, error) {
 		return Reservation{}, ErrNotOpen
 	case "!late":
 		return Reservation{}, ErrEnded
+	case "!mixed":
+		return Reservation{}, fmt.Errorf("%w: only some of the cart's items record their sales in a store", ErrStoreMismatch)
 	case "!anonymous":
 		return Reservation{}, fmt.Errorf("%w: Buyer is empty, and item %q has a limit per buyer", ErrInvalid, r.Item)
 	}
@@ -111,8 +126,7 @@ func (r Request) outcome(l line, cart string) (Reservation, error) {
 		return Reservation{}, err
 	}
 	reservation := earlier.reservation(r.Item, r.Order)
-	// A sale that was rebuilt from the store has no cart.
-	otherCart := earlier.cart != cart && (earlier.cart != "" || earlier.state() == Reserved)
+	otherCart := earlier.cart != cart && earlier.state() == Reserved // a settled line has no cart
 	if earlier.quantity != 0 && (reservation.Request != r || otherCart) {
 		return Reservation{}, fmt.Errorf("%w: order %q exists with another buyer, quantity or cart", ErrConflict, r.Order)
 	}

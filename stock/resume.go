@@ -72,7 +72,7 @@ func (c *claim) resume(ctx context.Context, item Item, sold int64) error {
 	}
 	p := newPlan(termsOf(StoredItem{Item: item, FirstQuantity: first, Revision: c.found.revision + 1}), orders)
 	p.sold = sold - recorded
-	p.addRest(false)
+	p.addRest(false, c.found.now)
 	p.addBuyers(buyers)
 	return c.carryOut(ctx, p, 0)
 }

@@ -14,8 +14,8 @@ const mostRefusals = 5
 
 // Confirm turns an order's hold into a sale. With a Store, it returns nil only once that has committed.
 //
-// It fails with ErrExpired, ErrCancelled or ErrNoOrder, each of which is final: give the buyer's money back. After an
-// ErrUnknownOutcome the order may still become sold without another call.
+// It fails with ErrExpired, ErrCancelled or ErrNoOrder, which say that the order is not sold: give the buyer's money back.
+// After an ErrUnknownOutcome the order may still become sold without another call.
 func (s *Shelf) Confirm(ctx context.Context, item, order string) error {
 	r, err := s.settle(ctx, verbConfirm, item, order)
 	if err == nil && r.letter == 0 {
@@ -64,31 +64,33 @@ func (s *Shelf) Order(ctx context.Context, item, order string) (Order, error) {
 
 // settle applies a verb, and sees a sale or refund that is under way through the store, whoever began it.
 func (s *Shelf) settle(ctx context.Context, v *verb, item, order string) (record, error) {
-	for attempt := range mostRefusals {
+	doubt := false
+	for range mostRefusals {
 		lines, r, err := s.apply(ctx, v, item, order)
 		if r.state() == Confirming && v != verbConfirm { // for the rest of its cart
 			lines, r, err = s.apply(ctx, verbConfirm, item, order)
 		}
-		if err != nil && attempt > 0 {
-			return r, cutShort(err)
-		}
-		if err != nil || r.state() != Confirming && r.state() != Refunding {
-			return r, err
-		}
-		accepted, err := s.commit(ctx, lines, order, r.state())
-		switch {
+		final := true
+		switch state := r.state(); {
 		case err != nil:
-			return r, cutShort(err)
-		case accepted && r.state() == Confirming:
-			r.letter = 's'
-			return r, nil
-		case accepted:
-			r.letter = 'r'
-			return r, nil
+		case state == Confirming || state == Refunding:
+			doubt = true
+			final, err = s.commit(ctx, lines, order, state)
+			r.letter = committed[state]
+		case state != Sold && state != Refunded && (v == verbConfirm || v == verbRefund):
+			final, err = s.current(ctx, lines) // or the store may have a sale that this copy has never heard of
+		}
+		switch {
+		case err != nil && doubt:
+			return record{}, inDoubt(err)
+		case err != nil || final:
+			return r, err
 		}
 	}
 	return record{}, inDoubt(fmt.Errorf("%w: it keeps refusing order %q of item %q; see that only one Redis and prefix use it", ErrStoreFailed, order, item))
 }
+
+var committed = map[State]byte{Confirming: 's', Refunding: 'r'}
 
 // apply does a verb on an order, and on the rest of its cart where that must move with it. It returns the item's own record.
 func (s *Shelf) apply(ctx context.Context, v *verb, item, order string) ([]line, record, error) {
@@ -114,7 +116,12 @@ func (s *Shelf) apply(ctx context.Context, v *verb, item, order string) ([]line,
 	if own < 0 {
 		return nil, record{}, errReply
 	}
-	if lines, err = s.do(ctx, v, cart...); err != nil {
+	report := lines[0].report
+	if lines, err = s.do(ctx, v, cart...); errors.Is(err, ErrNoItem) {
+		lines, err = s.abandon(ctx, cart[own], r, report)
+		own = 0
+	}
+	if err != nil {
 		return nil, record{}, err
 	}
 	if r, err = lines[own].record(); err == nil && r.state() == Reserved {
@@ -122,6 +129,19 @@ func (s *Shelf) apply(ctx context.Context, v *verb, item, order string) ([]line,
 		return s.apply(ctx, verbConfirm, item, order)
 	}
 	return lines, r, err
+}
+
+// abandon ends a line of a cart that has lost another item for good. If the store has the cart, the rebuild finds the line sold.
+func (s *Shelf) abandon(ctx context.Context, l line, r record, seen *report) ([]line, error) {
+	if r.state() == Confirming {
+		if s.store == nil {
+			return nil, needsStore(l.item)
+		}
+		if err := s.void(ctx, l.item, seen); err != nil {
+			return nil, err
+		}
+	}
+	return s.do(ctx, verbLapse, l)
 }
 
 // record reads an answer that is an order's record.

@@ -20,10 +20,8 @@ func (s *Shelf) Levels(ctx context.Context, item string) (Levels, error) {
 
 // Status returns an item with its levels. Unlike Levels, it takes a stopped item for no error.
 func (s *Shelf) Status(ctx context.Context, item string) (Status, error) {
-	r, err := s.look(ctx, item)
-	if halted, ok := errors.AsType[*stoppedError](err); ok {
-		r = halted.report
-	} else if err != nil {
+	r, err := orStopped(s.look(ctx, item))
+	if err != nil {
 		return Status{}, err
 	}
 	status := Status{
@@ -97,4 +95,18 @@ func (s *Shelf) look(ctx context.Context, item string) (*report, error) {
 			return r, nil
 		}
 	}
+}
+
+// orStopped takes a stopped item for no error.
+func orStopped(r *report, err error) (*report, error) {
+	if halted, ok := errors.AsType[*stoppedError](err); ok {
+		return halted.report, nil
+	}
+	return r, err
+}
+
+// Keys returns the Redis keys of the catalog and of the given items.
+func (s *Shelf) Keys(items ...string) []string {
+	keys, _ := s.locate(items)
+	return append([]string{s.keys.Catalog}, keys...)
 }

@@ -26,6 +26,7 @@ var (
 	verbConfirm   = &verb{name: "confirm"}
 	verbCancel    = &verb{name: "cancel"}
 	verbRefund    = &verb{name: "refund"}
+	verbLapse     = &verb{name: "lapse"}
 	verbSold      = &verb{name: "sold"}
 	verbRefunded  = &verb{name: "refunded"}
 	verbAmend     = &verb{name: "amend"}
@@ -62,7 +63,10 @@ func (s *Shelf) queue(ctx context.Context, v *verb, lines []line) *step {
 	return st
 }
 
-func (s *Shelf) requeue(st *step) { s.batcher.Add(st, 0, batch.Bulk, len(st.lines)) }
+func (s *Shelf) requeue(st *step) {
+	const bytesAsALine = 512 // each line of a cart names all of its items
+	s.batcher.Add(st, 0, batch.Bulk, len(st.lines)*(1+len(st.lines[0].text)/bytesAsALine))
+}
 
 // send makes one step, whatever the state of its items. unsure says that it may have had an effect which the answers do not show.
 func (s *Shelf) send(ctx context.Context, v *verb, lines ...line) (done []line, unsure bool, err error) {

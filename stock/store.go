@@ -6,18 +6,17 @@ import (
 	"time"
 )
 
-// Store keeps items and their sales durably, and is the truth about both. Package sqlstore has one; only a Shelf calls
-// it. One store serves one prefix.
+// Store keeps items and their sales durably, and is the truth about both. Package sqlstore has one; anybody may read
+// it, but only a Shelf changes it. One store serves one prefix.
 //
 // Every method is atomic, safe for concurrent use by many processes, and safe to repeat. Arguments have been validated.
 // Ids are any bytes and are compared exactly. Times are kept to the microsecond, and a zero time stays zero. A method that
 // takes one item returns ErrNoItem if it is absent or removed.
 type Store interface {
-	// Create adds the items that are absent, with generation 1 and revision 1, and returns only those that it added. An item
-	// that exists is left alone. A removed one with no sales is replaced, with its restocks forgotten and a higher
-	// generation and revision. It fails with ErrConflict, naming the item, if one exists with another first quantity or
-	// PerBuyer, or was removed and has sales.
-	Create(ctx context.Context, items []Item) ([]StoredItem, error)
+	// Create adds the items that are absent, with the given generation and revision 1, and returns only those that it added.
+	// A removed one with no sales is replaced, with its restocks forgotten and its generation and revision raised by 1. Any
+	// other is left alone; if it has another first quantity or PerBuyer, the error is an *ItemError with ErrConflict.
+	Create(ctx context.Context, items []Item, generation int64) ([]StoredItem, error)
 
 	// Item returns an item, even a removed one.
 	Item(ctx context.Context, id string) (StoredItem, error)
@@ -70,6 +69,8 @@ type StoredItem struct {
 // Sale is a confirmed reservation in a Store.
 type Sale struct {
 	Reservation
-	Refunded   bool
+	Refunded bool
+	// Events says that the item had events when it was sold, so that a rebuild by any shelf announces the sale again.
+	Events     bool
 	Generation int64
 }

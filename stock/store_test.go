@@ -61,7 +61,10 @@ func TestAbandonedSaleAndRefundAreFinishedByAnotherClient(t *testing.T) {
 	expect.Nil(t, dying.client.Close())
 
 	watcher := newPeer(t, server.Addr, long, stock.Config{})
-	store.beforeRecord.fail() // the first follow-up fails too
+	stop := store.beforeRecord.arm()
+	failing := newPeer(t, server.Addr, time.Second, stock.Config{Store: store})
+	expect.Event(t, stop.reached) // the first to follow them up dies too
+	expect.Nil(t, failing.client.Close())
 	newPeer(t, server.Addr, brisk, stock.Config{Store: store})
 	for order, state := range map[string]stock.State{"before": stock.Sold, "after": stock.Sold, "refunded": stock.Refunded} {
 		redistest.Eventually(t, order+" is settled", func() bool { return watcher.state("sku", order) == state })
@@ -112,7 +115,7 @@ func TestStoreRefusesWhatRedisShouldNotHaveHeld(t *testing.T) {
 		p, server := fresh(t, long, stock.Config{Store: store})
 		p.create("sku", 2, 0)
 		p.sell("a", "b")
-		server.Do("HSET", skuKey, "levels", "0 0")
+		server.Do("HSET", skuKey, "levels", "0 0 0")
 		p.reserve("c")
 		expect.Is(t, p.Confirm(p.ctx, "sku", "c"), stock.ErrExpired)
 		p.wantLevels("sku", 0, 0, 2)
@@ -131,7 +134,7 @@ func TestAuditReportsAndReconcileRepairs(t *testing.T) {
 		"order missing in Redis": {redis: []string{"HDEL", skuKey, "oa"}, subject: `order "a"`, free: 2},
 		"order damaged":          {redis: []string{"HSET", skuKey, "oa", "junk"}, subject: `order "a"`, free: 2},
 		"hold damaged":           {redis: []string{"HSET", skuKey, "oheld", "h"}, subject: `order "held"`, free: 3},
-		"wrong levels":           {redis: []string{"HSET", skuKey, "levels", "1 4"}, subject: "sold units", free: 2},
+		"wrong levels":           {redis: []string{"HSET", skuKey, "levels", "1 4 0"}, subject: "sold units", free: 2},
 		"wrong allowance":        {redis: []string{"HSET", skuKey, "ba", "0"}, subject: "buyers' counts", free: 2},
 		"item lost":              {redis: []string{"DEL", skuKey}, subject: "the item", free: 3},
 		"sale missing in SQL":    {sql: "DELETE FROM redlatch_stock_sales WHERE order_id = 'a'", subject: `order "a"`, free: 2},
@@ -216,7 +219,7 @@ func TestShelvesThatDifferInTheirStoreAreRefused(t *testing.T) {
 		bare.Confirm(bare.ctx, "sku", "held"), bare.Refund(bare.ctx, "sku", "sold"), bare.Restock(bare.ctx, "sku", "r", 1),
 		bare.Remove(bare.ctx, "sku"), bare.Resume(bare.ctx, stock.Item{ID: "sku"}, 0), bare.Create(bare.ctx, stock.Item{ID: "sku", Quantity: 5}),
 		stored.Create(bare.ctx, stock.Item{ID: "bare", Quantity: 5}), elsewhere.Create(bare.ctx, stock.Item{ID: "sku", Quantity: 5}),
-		auditErr, levelsErr,
+		auditErr, levelsErr, bare.tryCart(cart("o", "bare", "sku")),
 	} {
 		expect.Is(t, err, stock.ErrStoreMismatch)
 	}
@@ -266,4 +269,58 @@ func TestInterruptedAuditLeavesTheItemOnSale(t *testing.T) {
 	expect.Is(t, expect.Event(t, audit), context.Canceled)
 	expect.Nil(t, expect.Event(t, waiting))
 	expect.Equal(t, "rebuilds", store.fences.Load(), 0)
+}
+
+func TestAnotherDatabaseWithTheSameItemChangesNothing(t *testing.T) {
+	t.Parallel()
+	right, wrong := newGatedStore(t), newGatedStore(t)
+	elsewhere, _ := fresh(t, long, stock.Config{Store: wrong})
+	elsewhere.create("sku", 900, 0)
+	p, _ := fresh(t, long, stock.Config{Store: right})
+	p.create("sku", 3, 0)
+	q := p.with(stock.Config{Store: wrong})
+	_, reconcileErr := q.Reconcile(p.ctx, "sku")
+	for _, err := range []error{q.Restock(p.ctx, "sku", "r", 1), q.Remove(p.ctx, "sku"), reconcileErr, errors.Join(q.try("o", "o", 1), q.Confirm(p.ctx, "sku", "o"))} {
+		expect.Is(t, err, stock.ErrStoreMismatch)
+	}
+	expect.Nil(t, p.Confirm(p.ctx, "sku", "o"))
+	p.wantLevels("sku", 2, 0, 1)
+	elsewhere.wantLevels("sku", 900, 0, 0)
+	expect.Equal(t, "rebuilds and stray sales", right.fences.Load()+wrong.fences.Load()+sales(t, wrong, "sku"), 0)
+}
+
+func TestRefundUnderWayHoldsUpRemoval(t *testing.T) {
+	t.Parallel()
+	store := newGatedStore(t)
+	p, _ := fresh(t, long, stock.Config{Store: store})
+	p.create("sku", 1, 0)
+	p.sell("o")
+	store.beforeRecord.fail()
+	expect.Is(t, p.Refund(p.ctx, "sku", "o"), stock.ErrUnknownOutcome)
+	expect.Is(t, p.Remove(p.ctx, "sku"), stock.ErrConflict)
+	expect.Equal(t, "pending orders", expect.Must(p.Audit(p.ctx, "sku")).Pending, 1)
+	expect.Nil(t, errors.Join(p.Refund(p.ctx, "sku", "o"), p.Remove(p.ctx, "sku")))
+}
+
+func TestClaimedItemHoldsUpNoOtherAndOutlivesItsClaimant(t *testing.T) {
+	t.Parallel()
+	store := newGatedStore(t)
+	watcher, server := fresh(t, long, stock.Config{})
+	proxy := redistest.NewProxy(t, server.Addr)
+	p, auditor := newPeer(t, server.Addr, brisk, stock.Config{Store: store}), newPeer(t, proxy.Addr, 3*time.Second, stock.Config{Store: store})
+	p.create("sku", 5, 0)
+	p.create("audited", 5, 0)
+	stop := store.afterSales.arm()
+	audit := background(func() error { _, err := auditor.Audit(p.ctx, "audited"); return err })
+	expect.Event(t, stop.reached)
+
+	p.reserve("o")
+	store.beforeRecord.fail()
+	expect.Is(t, p.Confirm(p.ctx, "sku", "o"), stock.ErrUnknownOutcome)
+	redistest.Eventually(t, "the order is sold", func() bool { return watcher.state("sku", "o") == stock.Sold })
+
+	proxy.Cut()
+	stop.outcome <- errDown
+	expect.Is(t, expect.Event(t, audit), errDown)
+	watcher.wantLevels("audited", 5, 0, 0)
 }

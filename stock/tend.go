@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// tendSample is how many known items a round looks at without a reason, to find those that were removed.
+// tendSample is how many known items a round looks at without a reason, to find those that were removed or are not listed.
 const tendSample = 100
 
 // tend does what no caller may be there to do. No promise of exact stock depends on it.
@@ -20,19 +20,38 @@ func (s *Shelf) tend(ctx context.Context) {
 		}
 		cursor = next
 		all, due := s.knownItems(reply.now)
-		if reply.paused() && s.store == nil {
-			_, _ = s.vouch(ctx, all...)
+		sample := all[:min(len(all), tendSample)]
+		if !reply.paused() || s.store != nil {
+			all = sample
 		}
-		ids := slices.Concat(page, due, all[:min(len(all), tendSample)])
+		_, _ = s.vouch(ctx, all...)
+		ids := slices.Concat(page, due, sample)
 		slices.Sort(ids)
 		_ = each(ctx, slices.Compact(ids), func(ctx context.Context, _ int, id string) error {
-			// Looking reclaims lapsed holds, and starts a rebuild, overdue commits and the relay of events.
-			if r, err := s.look(ctx, id); err == nil && r.finished() && (s.events != nil || !r.hasEvents()) {
-				_ = s.removeIf(ctx, id, (*report).finished)
-			}
+			s.tendItem(ctx, id)
 			return nil
 		})
 	})
+}
+
+// tendItem looks at an item, which reclaims its lapsed holds, and starts overdue commits and the relay of its events. It never
+// waits for a rebuild, which would hold up the other items.
+func (s *Shelf) tendItem(ctx context.Context, id string) {
+	for {
+		lines, _, err := s.send(ctx, verbLook, line{item: id})
+		if err != nil {
+			return
+		}
+		switch r := lines[0].report; {
+		case r.overdue():
+			continue
+		case r.status == absent, r.status == stopped && s.store != nil:
+			s.fly(s.mending, id, s.revive)
+		case (r.status == live || r.status == stopped) && r.finished() && !r.hasEvents():
+			_ = s.remove(ctx, id, "retire")
+		}
+		return
+	}
 }
 
 // knownItems returns the known items in no fixed order, and those that need a visit by now.

@@ -109,8 +109,8 @@ const (
 
 // report is an item as a script left it; lua/item.lua explains the parts.
 type report struct {
-	status, flags                           string
-	clock, now, due, held, sold, generation int64
+	status, flags                                    string
+	clock, now, due, held, sold, pending, generation int64
 	terms
 	unsettled string
 }
@@ -120,16 +120,20 @@ func parseReport(text string) (*report, bool) {
 	text, r.unsettled, _ = strings.Cut(text, "\n")
 	r.status, text, _ = strings.Cut(text, " ")
 	r.flags, text, _ = strings.Cut(text, " ")
-	return r, numbers(text, &r.clock, &r.now, &r.due, &r.held, &r.sold, &r.generation,
+	return r, numbers(text, &r.clock, &r.now, &r.due, &r.held, &r.sold, &r.pending, &r.generation,
 		&r.revision, &r.quantity, &r.perBuyer, &r.opens, &r.closes, &r.retention, &r.first)
 }
 
 func (r *report) blind() bool       { return strings.Contains(r.flags, "b") }
 func (r *report) overdue() bool     { return strings.Contains(r.flags, "o") }
+func (r *report) announces() bool   { return strings.Contains(r.flags, "q") }
 func (r *report) hasEvents() bool   { return strings.Contains(r.flags, "e") }
 func (r *report) deliverable() bool { return strings.Contains(r.flags, "d") }
 
 func (r *report) levels() Levels { return r.terms.levels(r.held, r.sold) }
+
+// retired reports whether the item went with its retention. The report then has its terms.
+func (r *report) retired() bool { return r.status == absent && r.revision != 0 }
 
 // finished reports whether the item's retention is over.
 func (r *report) finished() bool { return r.closes != 0 && r.now >= r.closes+r.retention }

@@ -37,7 +37,9 @@ while at < #ARGV do
   if #cart == 0 then
     for place in gmatch(places, '%d+') do cart[#cart + 1] = items[place + 0] end
   end
-  for i = 1, #cart do live = live and cart[i].status == 'live' end
+  for i = 1, #cart do
+    live = live and (cart[i].status == 'live' or cart[i].status == 'stopped' and (verb == 'events' or verb == 'delivered'))
+  end
   if live then
     runners[verb] = runners[verb] or runnerOf(verb)
     runners[verb](verb, cart, at + 3, count)

@@ -1,19 +1,20 @@
 -- Keeps the list of items, which tells one that Redis has lost from one that was removed or never made. An entry is "live",
--- or the item's clock at its removal. Running this twice is harmless: an item that exists is never made again.
+-- "stored", or the item's clock at its removal. A retired item, which went with its retention, also leaves its terms there, so
+-- that a repeated Create does not refill it. Running this twice is harmless: an item that exists is never made again.
 --
 -- KEYS  the catalog; items
 -- ARGV  those of item.lua; the clock that the client has seen in the catalog; the lock table in its slot; the action; then
 --         survey  a cursor
 --         vouch   for each item the clock that the client has seen there, and two empty arguments
 --         create  the same, with its terms and its generation or 0
---         remove  the same, with the id of the client's claim and an empty one
+--         remove  the same, with the id of the client's claim and an empty one; so too retire
 -- Reply the catalog's clock; now; when a new item may be made; then for survey the next cursor and the live items, or else the
---       report of each item.
+--       report of each item. A retired one is absent, with terms.
 --#include item.lua
 --#include epoch.lua
 --#include declared.lua
 local catalog, seen, lockTable, action = KEYS[1], ARGV[3], ARGV[4], ARGV[5]
-local REMEMBER_REMOVAL = 7 * 24 * 3600 * 1000000
+local REMOVAL, DAY = '^(%d+) ?(.*)', 24 * 3600 * 1000000
 
 local header = call('HGET', catalog, 'epoch')
 local epoch = readEpoch(catalog, header, seen, maxLease)
@@ -27,10 +28,10 @@ local function survey(cursor)
   local page = call('HSCAN', catalog, cursor, 'MATCH', 'i*', 'COUNT', 100)
   reply[4] = page[1]
   for i = 1, #page[2], 2 do
-    local field, removed = page[2][i], tonumber(page[2][i + 1])
+    local field, removed, terms = page[2][i], match(page[2][i + 1], REMOVAL)
     if not removed then
       reply[#reply + 1] = sub(field, 2)
-    elseif removed + REMEMBER_REMOVAL < now then
+    elseif removed + (terms == '' and 7 or 365) * DAY < now then
       call('HDEL', catalog, field)
     end
   end
@@ -39,26 +40,27 @@ end
 local function visit(key, itemSeen, text, generation)
   local item, field = openItem(key, itemSeen), 'i' .. sub(key, #catalog + 2)
   local entry = call('HGET', catalog, field)
-  local wanted = item.clock and 'live' or entry
-  if action == 'remove' and item.claim == text then
+  local wanted, removed, terms = entry, match(entry or '', REMOVAL)
+  if (action == 'remove' or action == 'retire') and item.claim == text then
     call('UNLINK', key)
-    wanted = format('%d', math.max(item.clock, now))
+    wanted = format('%d', math.max(item.clock, now)) .. (action == 'retire' and ' ' .. item.terms or '')
     item = openItem(key, 0)
   elseif item.status == 'absent' then
-    local lost = entry == 'live' or itemSeen + 0 > (tonumber(entry or '') or 0)
+    local lost = entry and not removed or itemSeen + 0 > (tonumber(removed or '') or 0)
+    if not lost and terms and terms ~= '' then
+      if action == 'remove' then wanted = removed else item.terms = terms end
     -- A store knows by itself whether an item is new. Without one, a pause gives clients time to vouch for lost items.
-    if action == 'create' and (hasStore or not lost and not paused) then
-      begin(item, 0)
+    elseif action == 'create' and (hasStore and entry ~= 'stored' or not lost and not paused) then
+      begin(item, 0, hasStore and generation)
       readTerms(item, text)
-      item.status, item.generation, wanted = 'live', hasStore and generation, 'live'
       put(item, 'terms', text)
-      if hasStore then put(item, 'generation', generation) end
+      item.status = 'live'
     elseif lost and not hasStore then
-      begin(item, itemSeen)
+      begin(item, itemSeen, entry == 'stored' and '1')
       halt(item, 'stopped')
-      wanted = 'live'
     end
   end
+  if item.clock then wanted = item.generation and 'stored' or 'live' end
   save(item)
   if wanted ~= entry then
     entries[#entries + 1] = field

@@ -45,8 +45,13 @@ local function saveLanes(item)
   for name, entries in pairs(item.joining or {}) do
     local due = name == 'e' and format('%016d', item.clock) or dueIn(name)
     local lane = item.lanes[name] or {head = '1', tail = '0', due = name == 'e' and nowText or due}
-    item.lanes[name], lane.tail = lane, format('%d', lane.tail + 1)
-    put(item, chunkField(name, lane.tail), due .. '\n' .. (#entries == 1 and entries[1] or concat(entries, '\n')))
+    item.lanes[name] = lane
+    -- Overdue orders join again and again, and must not pile up in one chunk. Events with one clock must stay in one.
+    local most = name == 'r' and 250 or #entries
+    for first = 1, #entries, most do
+      lane.tail = format('%d', lane.tail + 1)
+      put(item, chunkField(name, lane.tail), due .. '\n' .. concat(entries, '\n', first, math.min(first + most - 1, #entries)))
+    end
   end
   local text = ''
   for name, lane in pairs(item.lanes) do

@@ -1,5 +1,5 @@
--- An order's record is "<state><deadline> <quantity> b<buyer>", and for a cart a space and its items. The states are h held,
--- p confirming, s sold, c cancelled, x lapsed, u refunding and r refunded.
+-- An order's record is "<state><deadline> <quantity> b<buyer>", and for a cart that is held a space and its items. The states are
+-- h held, p confirming, s sold, c cancelled, x lapsed, u refunding and r refunded.
 local HELD, SOLD, PENDING = {h = true, p = true}, {s = true, u = true}, {p = true, u = true}
 
 -- write stores a record, and sees to it that a commit is followed up and that consumers hear of the rest.
@@ -14,7 +14,7 @@ end
 
 -- move gives an order another state, and its units the place that goes with it.
 local function move(item, order, record, to)
-  local from, quantity, buyer = match(record, '^(%l)%d+ (%d+) (b%S*)')
+  local bare, from, quantity, buyer = match(record, '^((%l)%d+ (%d+) (b%S*))')
   if not from then return record end
   quantity = quantity + 0
   if HELD[from] then item.held = item.held - quantity else item.sold = item.sold - quantity end
@@ -25,7 +25,8 @@ local function move(item, order, record, to)
   elseif item.perBuyer > 0 then
     put(item, buyer, format('%d', math.max((tonumber(get(item, buyer) or '') or 0) - quantity, 0)))
   end
-  record = to .. sub(record, 2)
+  if PENDING[from] or PENDING[to] then item.pending = format('%d', math.max(item.pending + (PENDING[to] and 1 or -1), 0)) end
+  record = to .. sub(HELD[to] and record or bare, 2)  -- only a held line needs its cart
   write(item, order, record, to)
   return record
 end

@@ -55,7 +55,8 @@ local function reserveCart(cart, at)
   for i, item in ipairs(cart) do
     units[i], buyer = readLine(ARGV[at + 2 * i], true)
     fetch(item, {ARGV[at + 1], buyer})
-    refusals[i] = refusal(item, ARGV[at + 1], units[i], buyer)
+    -- A store could not commit the cart as a whole if it had only some of the items.
+    refusals[i] = not item.generation ~= not cart[1].generation and '!mixed' or refusal(item, ARGV[at + 1], units[i], buyer)
     refused = refused or refusals[i]
   end
   for i, item in ipairs(cart) do

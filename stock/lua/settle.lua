@@ -1,4 +1,4 @@
--- Moves orders on. The answer is the order's record afterwards, or empty if there is none.
+-- Moves orders on. A line's text is the items of its cart, or empty. The answer is the order's record afterwards, or empty if there is none.
 local MOVES = {
   look = {},
   confirm = {h = hasStore and 'p' or 's'},
@@ -9,7 +9,7 @@ local MOVES = {
   lapse = {h = 'x', p = 'x'},
 }
 
-local function cartOf(record) return match(record, '^%S+ %S+ %S+ (.+)') end
+local function cartOf(record) return match(record, '^%S+ %S+ %S+ (.+)') or '' end
 
 local function settle(verb, item, order, cart)
   if item.generation and not hasStore and (verb == 'confirm' or verb == 'refund') then return '!mismatch' end
@@ -29,11 +29,11 @@ local function settleEach(verb, item, at, count)
   local orders = {}
   for i = 1, count do orders[i] = ARGV[at + 2 * i - 1] end
   fetch(item, orders)
-  for i = 1, count do reply[answers + i] = settle(verb, item, orders[i]) end
+  for i = 1, count do reply[answers + i] = settle(verb, item, orders[i], ARGV[at + 2 * i]) end
 end
 
--- settleCart confirms or cancels all lines or none. Each line's text is the cart's items. Lines differ in their state only after
--- one item has been rebuilt: then a sold line proves that the store has them all, and a dead one that it never will.
+-- settleCart confirms or cancels all lines or none. Lines differ in their state only after one item has been rebuilt: then a
+-- sold line proves that the store has them all, and a dead one that it never will.
 local function settleCart(verb, cart, at)
   local order, items = ARGV[at + 1], ARGV[at + 2]
   local confirming, sold, dead

@@ -10,7 +10,7 @@ import (
 
 // Create adds the items that are absent, or were removed without a sale, and returns those in the order given. It is all
 // or nothing, and holds up no sale of an item that exists.
-func (s *Store) Create(ctx context.Context, items []stock.Item) (added []stock.StoredItem, err error) {
+func (s *Store) Create(ctx context.Context, items []stock.Item, generation int64) (added []stock.StoredItem, err error) {
 	ids := make([]string, len(items))
 	for i, item := range items {
 		ids[i] = item.ID
@@ -24,7 +24,11 @@ func (s *Store) Create(ctx context.Context, items []stock.Item) (added []stock.S
 		if err != nil {
 			return err
 		}
-		if added, err = additions(items, known); err != nil {
+		sold, err := tx.soldAndRemoved(ctx, known)
+		if err != nil {
+			return err
+		}
+		if added, err = additions(items, known, sold, generation); err != nil {
 			return err
 		}
 		return tx.add(ctx, added)
@@ -34,27 +38,54 @@ func (s *Store) Create(ctx context.Context, items []stock.Item) (added []stock.S
 	return added, nil
 }
 
+// soldAndRemoved returns the removed items that have sales.
+func (s session) soldAndRemoved(ctx context.Context, items map[string]stock.StoredItem) (map[string]bool, error) {
+	var removed []string
+	for id, item := range items {
+		if item.Removed {
+			removed = append(removed, id)
+		}
+	}
+	sold := map[string]bool{}
+	return sold, s.queryRows(ctx, func(rows *sql.Rows) error {
+		var id string
+		err := rows.Scan(&id)
+		sold[id] = true
+		return err
+	}, "SELECT k.column1 FROM {rows} WHERE (SELECT 1 FROM {sales} AS t WHERE "+sameItem+" LIMIT 1) = 1", itemKeys(removed))
+}
+
 // additions returns the items to store, and enters them in known.
-func additions(items []stock.Item, known map[string]stock.StoredItem) (added []stock.StoredItem, err error) {
+func additions(items []stock.Item, known map[string]stock.StoredItem, sold map[string]bool, generation int64) (added []stock.StoredItem, err error) {
 	for _, item := range items {
 		switch old, exists := known[item.ID]; {
-		case !exists || old.Removed:
+		case !exists || old.Removed && !sold[item.ID]:
 			item.Opens, item.Closes = asStored(item.Opens), asStored(item.Closes)
-			known[item.ID] = stock.StoredItem{Item: item, FirstQuantity: item.Quantity, Revision: old.Revision + 1, Generation: old.Generation + 1}
-			added = append(added, known[item.ID])
-		case old.FirstQuantity != item.Quantity || old.PerBuyer != item.PerBuyer:
-			return nil, fmt.Errorf("%w: item %q was created with Quantity %d and PerBuyer %d, not %d and %d",
-				stock.ErrConflict, item.ID, old.FirstQuantity, old.PerBuyer, item.Quantity, item.PerBuyer)
+			successor := stock.StoredItem{Item: item, FirstQuantity: item.Quantity, Revision: old.Revision + 1, Generation: generation}
+			if exists {
+				successor.Generation = old.Generation + 1
+			}
+			known[item.ID], added = successor, append(added, successor)
+		case old.FirstQuantity == item.Quantity && old.PerBuyer == item.PerBuyer:
+		case old.Removed:
+			return nil, conflict(item.ID, "was removed and has sales; use another id")
+		default:
+			return nil, conflict(item.ID, fmt.Sprintf("was created with Quantity %d and PerBuyer %d, not %d and %d",
+				old.FirstQuantity, old.PerBuyer, item.Quantity, item.PerBuyer))
 		}
 	}
 	return added, nil
+}
+
+func conflict(id, why string) error {
+	return &stock.ItemError{Item: id, Err: fmt.Errorf("%w: item %q %s", stock.ErrConflict, id, why)}
 }
 
 func (s session) add(ctx context.Context, items []stock.StoredItem) error {
 	var fresh, successors []stock.StoredItem
 	var removed []string
 	for _, item := range items {
-		if item.Generation == 1 {
+		if item.Revision == 1 {
 			fresh = append(fresh, item)
 		} else {
 			successors, removed = append(successors, item), append(removed, item.ID)
@@ -73,16 +104,8 @@ func (s session) add(ctx context.Context, items []stock.StoredItem) error {
 	return s.insert(ctx, "{items} ("+itemColumns+")", itemRows(fresh))
 }
 
-// forget deletes what removed items have left behind, unless one has sales.
+// forget deletes what removed items have left behind.
 func (s session) forget(ctx context.Context, items []row) error {
-	var sold string
-	if err := s.queryRows(ctx, func(rows *sql.Rows) error { return rows.Scan(&sold) },
-		"SELECT k.column1 FROM {rows} WHERE (SELECT 1 FROM {sales} AS t WHERE "+sameItem+" LIMIT 1) = 1", items); err != nil {
-		return err
-	}
-	if sold != "" {
-		return fmt.Errorf("%w: item %q was removed and has sales; use another id", stock.ErrConflict, sold)
-	}
 	if err := s.remove(ctx, "{restocks}", items); err != nil {
 		return err
 	}

@@ -176,15 +176,18 @@ func itemKeys(ids []string) (keys []row) {
 // itemRows have the itemColumns.
 func itemRows(items []stock.StoredItem) (rows []row) {
 	for _, i := range items {
-		var removed int64
-		if i.Removed {
-			removed = 1
-		}
 		rows = append(rows, row{[]string{i.ID}, []int64{
-			i.FirstQuantity, i.Quantity, i.Sold, i.PerBuyer, micros.Of(i.Opens), micros.Of(i.Closes), int64(i.Retention), i.Revision, i.Generation, removed,
+			i.FirstQuantity, i.Quantity, i.Sold, i.PerBuyer, micros.Of(i.Opens), micros.Of(i.Closes), int64(i.Retention), i.Revision, i.Generation, flag(i.Removed),
 		}})
 	}
 	return rows
+}
+
+func flag(set bool) int64 {
+	if set {
+		return 1
+	}
+	return 0
 }
 
 func asStored(t time.Time) time.Time { return micros.Time(micros.Of(t)) }

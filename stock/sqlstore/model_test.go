@@ -40,7 +40,7 @@ func (m model) create(items []stock.Item) (added []stock.StoredItem, err error) 
 		case old == nil:
 		case old.Removed && len(old.sales) == 0:
 			fresh.Revision, fresh.Generation = old.Revision+1, old.Generation+1
-		case old.Removed || old.FirstQuantity != item.Quantity || old.PerBuyer != item.PerBuyer:
+		case old.FirstQuantity != item.Quantity || old.PerBuyer != item.PerBuyer:
 			return nil, stock.ErrConflict
 		default:
 			continue

@@ -47,7 +47,7 @@ const scannedColumns = saleColumns + ", refunded_at IS NOT NULL"
 
 func scanSale(rows *sql.Rows) (sale stock.Sale, err error) {
 	var expires int64
-	err = rows.Scan(&sale.Item, &sale.Order, &sale.Buyer, &sale.Quantity, &expires, &sale.Refunded)
+	err = rows.Scan(&sale.Item, &sale.Order, &sale.Buyer, &sale.Quantity, &expires, &sale.Events, &sale.Refunded)
 	sale.Expires = micros.Time(expires)
 	return sale, err
 }

@@ -120,7 +120,7 @@ func (s session) addToBuyers(ctx context.Context, changes map[pair]int64) error 
 func saleRows(sales []stock.Sale) []row {
 	rows := make([]row, len(sales))
 	for i, sale := range sales {
-		rows[i] = row{[]string{sale.Item, sale.Order, sale.Buyer}, []int64{sale.Quantity, micros.Of(sale.Expires)}}
+		rows[i] = row{[]string{sale.Item, sale.Order, sale.Buyer}, []int64{sale.Quantity, micros.Of(sale.Expires), flag(sale.Events)}}
 	}
 	return rows
 }

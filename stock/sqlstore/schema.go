@@ -16,7 +16,7 @@ var ErrNewerSchema = errors.New("sqlstore: the tables are newer than this releas
 
 const (
 	itemColumns = "item_id, first_quantity, quantity, sold, per_buyer, opens_us, closes_us, retention_ns, revision, generation, removed"
-	saleColumns = "item_id, order_id, buyer, quantity, expires_us"
+	saleColumns = "item_id, order_id, buyer, quantity, expires_us, events"
 )
 
 // There are no foreign keys and no secondary indexes, since every sale would pay for them.
@@ -40,6 +40,7 @@ var schema = []sqlkit.Table{
   buyer       {id} NOT NULL,
   quantity    {number} NOT NULL,
   expires_us  {number} NOT NULL,
+  events      {number} NOT NULL,
   sold_at     {time} NOT NULL DEFAULT ({now}),
   refunded_at {time},
   PRIMARY KEY (item_id, order_id)

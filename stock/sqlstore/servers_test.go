@@ -49,7 +49,7 @@ func TestFenceWaitsForARecordInFlight(t *testing.T) {
 	each(t, func(t *testing.T, d sqltest.Database) {
 		p := borrowing(t, awkward(t, d))
 		p.create(plenty("a")...)
-		obstacle := p.hold("INSERT INTO redlatch_stock_sales (item_id, order_id, buyer, quantity, expires_us) VALUES ('a', '1', '', 1, 0)")
+		obstacle := p.hold("INSERT INTO redlatch_stock_sales (item_id, order_id, buyer, quantity, expires_us, events) VALUES ('a', '1', '', 1, 0, 0)")
 		recorded := p.start(d.Kind, 1, p.recording(sale("a", "1", "", 5)))
 		var item stock.StoredItem
 		fenced := p.start(d.Kind, 2, func() (err error) {

@@ -43,7 +43,7 @@ func TestIDsAreAnyBytes(t *testing.T) {
 				expect.Equal(t, "quantity", expect.Must(p.Restock(p.ctx, "a", id, 1)).Quantity, int64(101+i))
 				p.record("[false]", sale(id, "another", id, 1))
 			}
-			_, err := p.Create(expect.Patient(t), plenty("database is locked"))
+			_, err := p.Create(expect.Patient(t), plenty("database is locked"), 1)
 			expect.Is(t, err, stock.ErrConflict)
 			expect.Equal(t, "taken for contention", errors.Is(err, context.DeadlineExceeded), false)
 		}
@@ -84,7 +84,9 @@ func TestRemovedItemIsReplacedOnlyWithoutSales(t *testing.T) {
 		next := sale("a", "2", "bob", 1)
 		next.Generation = 2
 		p.record("[false]", next)
-		_, err := p.Create(p.ctx, append(plenty("b"), item))
+		other := item
+		other.Quantity++
+		_, err := p.Create(p.ctx, append(plenty("b"), other), 1)
 		expect.Is(t, err, stock.ErrConflict)
 		expect.Text(t, err, `item "a" was removed and has sales`)
 
@@ -145,7 +147,7 @@ func TestLongListsWithOneConnection(t *testing.T) {
 		p.db.SetMaxOpenConns(1)
 		ids := expect.Numbered("id", count)
 		p.create(stock.Item{ID: ids[count-1]})
-		_, err := p.Create(p.ctx, plenty(ids...))
+		_, err := p.Create(p.ctx, plenty(ids...), 1)
 		expect.Text(t, err, fmt.Sprintf("conflict: item %q", ids[count-1]))
 		expect.Equal(t, "items after a conflict", p.number("SELECT COUNT(*) FROM redlatch_stock_items"), 1)
 		expect.Equal(t, "added", len(p.create(plenty(ids[:count-1]...)...)), count-1)
