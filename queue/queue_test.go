@@ -203,7 +203,8 @@ func TestLargeJobsAreReadAFewAtATime(t *testing.T) {
 	s := p.work(func(context.Context, queue.Job[string]) error { return queue.Permanent(errFailed) })
 	p.await(queue.Stats{Dead: 4})
 	s.stop()
-	expect.Equal(t, "each had a read of its own", server.Number("cmdstat_xreadgroup") >= 4, true)
+	// Of the scripts, only a poll and Stats look at the due set, and a poll does so once.
+	expect.Equal(t, "each had a poll of its own", server.Number("cmdstat_zrangebyscore")-server.Number("cmdstat_zcount") >= 4, true)
 	expect.Equal(t, "fields that would slow the next jobs", fields(server, "large"), 0)
 
 	for _, letter := range p.letters() {

@@ -35,7 +35,7 @@ local function deliver(entry, ticket, text, fields)
   bytes = bytes + #(fields[4] or '')
   if dueAt(fields) > now then return park(entry, ticket - 1, dueAt(fields)) end
   reply[size + 1], reply[size + 2], reply[size + 3], reply[size + 4] = entry, text, fields[2], fields[4] or ''
-  size = size + 4
+  size, room = size + 4, room - 1
 end
 
 local function claim(entry, ticket)
@@ -48,7 +48,7 @@ end
 local suspect = room > 0 and takesSuspect and pending(SUSPECT, '-', '1')[1]
 if suspect then
   claim(suspect[1], suspect[4])
-  room, reply[2] = room - 1, size > audited and '1' or '0'
+  reply[2] = size > audited and '1' or '0'
 end
 
 local ripe = room > 0 and call('ZRANGEBYSCORE', due, '-inf', int(now), 'LIMIT', '0', int(room)) or {}
@@ -57,20 +57,27 @@ for _, entry in ipairs(ripe) do
   call('ZREM', due, entry)
   local ticket = ticketOf(entry, PARKED)  -- nil for a delayed job that the group has yet to read
   if ticket then claim(entry, ticket) end
-  room = room - 1
 end
 
-room = bytes < MOST_BYTES and math.min(room, readable()) or 0
-local streams = room > 0 and call('XREADGROUP', 'GROUP', GROUP, consumer, 'COUNT', int(room), 'STREAMS', jobs, '>')
-for _, job in ipairs(streams and streams[1] and streams[1][2] or {}) do
-  if job[2][5] then call('ZREM', due, job[1]) end
-  if job[1] == header.large then call('HDEL', state, 'largest', 'large') end
-  deliver(job[1], 1, '1', job[2])
-  room = room - 1
+-- A delayed job takes no room, and a large one makes the reads before it small, so one read may not be enough.
+local left, drained = MOST_JOBS, false
+while room > 0 and left > 0 and bytes < MOST_BYTES and not drained do
+  local asked = math.min(room, left, readable())
+  local streams = call('XREADGROUP', 'GROUP', GROUP, consumer, 'COUNT', int(asked), 'STREAMS', jobs, '>')
+  local found = streams and streams[1] and streams[1][2] or {}
+  for _, job in ipairs(found) do
+    if job[2][5] then call('ZREM', due, job[1]) end
+    if job[1] == header.large then
+      header.largest = 0
+      call('HDEL', state, 'largest', 'large')
+    end
+    deliver(job[1], 1, '1', job[2])
+  end
+  left, drained = left - #found, #found < asked
 end
 
 if size > audited and not holding then renew() end
-if more or room == 0 and wanted > 0 then
+if more or wanted > 0 and not drained then
   reply[1] = '0'
 elseif wanted > 0 then
   if not header.hungry then call('HSET', state, 'hungry', '1') end
