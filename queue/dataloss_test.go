@@ -182,3 +182,18 @@ func TestFinishingJobsSweepsOnlyWhatIsOld(t *testing.T) {
 	expect.Equal(t, "old ids", fields(server, "i:old"), 0)
 	expect.Equal(t, "other ids and the worker", fields(server, "i:")+fields(server, "w:live"), 502)
 }
+
+func TestLostStateShortensNoLease(t *testing.T) {
+	t.Parallel()
+	p, server := alone(t, with(steady, func(c *queue.Config) { c.Concurrency = 1 }))
+	p.add("a")
+	p.workByTurns().next("a", 1)
+	server.Do("DEL", keys.State)
+	const short = time.Second
+	rival := newPeer(t, server.Addr, with(steady, func(c *queue.Config) { c.Lease = short })).workByTurns()
+	select {
+	case <-rival.turns:
+		t.Fatal("the job was taken from a live worker")
+	case <-time.After(5 * short / 2):
+	}
+}

@@ -73,7 +73,8 @@ func (s *store) work(ctx context.Context, handle func(context.Context, *delivery
 	life, end := context.WithCancel(context.Background())
 	defer end()
 	w := &worker{
-		store: s, consumer: rand.Text(), handle: handle, values: context.WithoutCancel(ctx), quit: ctx.Done(), life: life,
+		store: s, consumer: rand.Text() + ":" + micros(s.config.Lease), handle: handle,
+		values: context.WithoutCancel(ctx), quit: ctx.Done(), life: life,
 		failed: make(chan error, 1), hint: newSignal(), freed: newSignal(), changed: newSignal(), held: map[claim]*delivery{},
 	}
 	if err := s.engine.join(w); err != nil {

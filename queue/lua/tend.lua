@@ -11,8 +11,9 @@ local function takeOver(lease, maxAttempts)
     if consumer ~= PARKED and consumer ~= SUSPECT and consumer ~= DEAD then
       local deadline = call('HGET', state, 'w:' .. consumer)
       if not deadline then
-        -- The state may have been lost under a live worker, so it gets a lease in which to show itself.
-        call('HSET', state, 'w:' .. consumer, int(now + lease))
+        -- The state may have been lost under a live worker, so it gets a lease in which to show itself: its own, which
+        -- ends its name, since that is how long it trusts its jobs.
+        call('HSET', state, 'w:' .. consumer, int(now + (match(consumer, ':(%d+)$') or lease)))
       elseif tonumber(deadline) <= now then
         for _, job in ipairs(pending(consumer, '-', int(room))) do
           local entry, ticket = job[1], job[4]
