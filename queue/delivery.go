@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 	"strconv"
 
+	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/backoff"
 )
 
@@ -94,10 +95,13 @@ func (w *worker) judge(ctx context.Context, d *delivery, err error) verdict {
 	}
 	_, permanent := errors.AsType[permanentError](err)
 	switch cause := context.Cause(ctx); {
-	case permanent || cause == nil:
-		return w.failure(d, err.Error(), permanent)
-	case errors.Is(cause, ErrStopped):
+	case permanent:
+		return w.failure(d, err.Error(), true)
+	// While the client closes, the handler's locks and caches may be closed before its grace is over.
+	case errors.Is(cause, ErrStopped), errors.Is(err, redlatch.ErrClosed) && isClosed(w.engine.closing):
 		return release
+	case cause == nil:
+		return w.failure(d, err.Error(), false)
 	default:
 		return w.failure(d, cause.Error()+": "+err.Error(), false)
 	}

@@ -2,6 +2,7 @@ package queue_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -121,4 +122,25 @@ func TestLeavingDropsNoJobThatALateFetchTook(t *testing.T) {
 	running.result <- nil
 	s.stop()
 	expect.Equal(t, "counts", p.counts(), queue.Stats{Running: 1})
+}
+
+func TestJobThatMeetsTheClosingClientKeepsItsAttempt(t *testing.T) {
+	t.Parallel()
+	a, b, _, _ := pair(t, with(steady, func(c *queue.Config) { c.MaxAttempts = 1 }))
+	s := a.workByTurns()
+	a.add("uses another client")
+	s.next("uses another client", 1).result <- redlatch.ErrClosed
+	b.await(queue.Stats{Dead: 1})
+
+	a.add("a")
+	running, closed := s.next("a", 1), make(chan error)
+	go func() { closed <- a.client.Close() }()
+	var err error
+	redistest.Eventually(t, "Close has begun", func() bool {
+		_, err = queue.New[int](a.client, "q", steady)
+		return err != nil
+	})
+	running.result <- fmt.Errorf("sending: %w", err)
+	expect.Nil(t, expect.Event(t, closed))
+	expect.Equal(t, "counts", b.counts(), queue.Stats{Waiting: 1, Dead: 1})
 }
