@@ -104,19 +104,28 @@ func (q *Queue[T]) appendMessage(args []string, m *Message[T]) ([]string, error)
 
 // enqueue sends jobs a batch's worth at a time, so that they keep their order and do not hold up other callers.
 func (s *store) enqueue(ctx context.Context, args []string) (added int, err error) {
-	for len(args) > 0 {
-		end, weight := 0, 0
-		for ; end < len(args) && weight < batch.MaxWeight; end += enqueueWidth {
+	for start, end := 0, 0; start < len(args); start = end {
+		for weight := 0; end < len(args) && weight < batch.MaxWeight; end += enqueueWidth {
 			weight += weigh(args[end : end+enqueueWidth])
 		}
-		answers, unsure, err := s.submit(ctx, s.engine.enqueues, args[:end])
-		if err != nil && unsure {
-			return added, fmt.Errorf("queue: the job may or may not have been added; enqueue the same id again: %w", err)
-		}
+		answers, unsure, err := s.submit(ctx, s.engine.enqueues, args[start:end])
 		if err != nil {
-			return added, fmt.Errorf("queue: the job was not added: %w", err)
+			return added, enqueueError(err, unsure, start/enqueueWidth, len(args)/enqueueWidth)
 		}
-		added, args = added+strings.Count(answers, "1"), args[end:]
+		added += strings.Count(answers, "1")
 	}
 	return added, nil
+}
+
+// enqueueError says what became of the jobs from the message first on, of that many in all.
+func enqueueError(cause error, unsure bool, first, count int) error {
+	switch {
+	case count == 1 && unsure:
+		return fmt.Errorf("queue: the job may or may not have been added; enqueue the same id again: %w", cause)
+	case count == 1:
+		return fmt.Errorf("queue: the job was not added: %w", cause)
+	case unsure:
+		return fmt.Errorf("queue: the jobs from message %d on may or may not have been added; enqueue the same ids again: %w", first, cause)
+	}
+	return fmt.Errorf("queue: the jobs from message %d on were not added: %w", first, cause)
 }

@@ -12,9 +12,7 @@ import (
 	"github.com/redlatch/redlatch/queue"
 )
 
-// acl is SmallestACL and the commands that docs/queue.md adds.
-const acl = "user app on >secret " + redistest.SmallestACL + " +persist +xadd +xreadgroup +xack +xdel +xclaim +xpending +xrange +xlen " +
-	"+xgroup +xinfo +zadd +zrem +zscore +zcount +zrange +zrangebyscore"
+const acl = "user app on >secret " + redistest.SmallestACL
 
 func restrictedPeer(t *testing.T, server *redistest.Server) *peer {
 	t.Helper()
@@ -109,4 +107,19 @@ func TestFullServerFinishesAJobThoughTheStateIsGone(t *testing.T) {
 	running.result <- nil
 	s.stop()
 	expect.Equal(t, "counts", p.counts(), queue.Stats{})
+}
+
+func TestErrorPartOfTheWaySaysWhatWasAdded(t *testing.T) {
+	t.Parallel()
+	a, b, proxy, server := pair(t, steady)
+	fault := proxy.Once(redistest.HoldRequest, "payload of last")
+	go func() {
+		<-fault.Struck
+		server.Admin.ConfigSet(t.Context(), "maxmemory", "1")
+		fault.Release()
+	}()
+	added, err := a.EnqueueAll(expect.Patient(t), messages(append(expect.Numbered("job", 250), "last")...))
+	expect.Text(t, err, "the jobs from message 250 on were not added: the server is full")
+	expect.Equal(t, "jobs added", added, 250)
+	expect.Equal(t, "counts", b.counts(), queue.Stats{Waiting: 250})
 }

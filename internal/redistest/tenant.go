@@ -4,7 +4,9 @@ import "strings"
 
 // SmallestACL is the one in docs/connecting.md, for the prefix "test".
 const SmallestACL = "~test:* &test:* +eval +evalsha +time +info +exists +hget +hmget +hgetall +hset +hdel +hscan +hrandfield " +
-	"+mget +set +unlink +pexpire +publish +subscribe +ping"
+	"+mget +set +unlink +pexpire +publish +subscribe +ping " +
+	"+persist +xadd +xreadgroup +xack +xdel +xclaim +xpending +xrange +xlen +xgroup +xinfo " +
+	"+zadd +zrem +zscore +zcount +zrange +zrangebyscore"
 
 // WantGoodTenant fails the test if a client has been denied anything, or has left a key outside the prefix "test".
 func (s *Server) WantGoodTenant() {
