@@ -10,6 +10,7 @@ import (
 )
 
 // gcra is the rule of gcra.lua. Its state is the key's debt, the time until its bucket is full, as a span.
+// For a key that stays at another limiter's rate, it is the debt in whole microseconds, RetryAfter and ResetAfter.
 type gcra struct {
 	// A permit refills in num/den microseconds, in lowest terms.
 	num, den int64
@@ -57,18 +58,35 @@ func (g *gcra) describe(call *script.Call, permits int) {
 	call.Text("gcra").Ref(&g.head).Int(g.den).Int(cost.micros).Int(cost.parts).Int(slack.micros).Int(slack.parts)
 }
 
+// atOtherRate reports whether the key refills at the rate of another limiter. Then nothing has been taken from it.
+func atOtherRate(s state) bool { return s[2] > 0 }
+
+func debtOf(s state) span {
+	if atOtherRate(s) {
+		return span{micros: s[0]}
+	}
+	return span{s[0], s[1]}
+}
+
 func (g *gcra) free(s state) int {
-	if (span{s[0], s[1]}).after(g.full) > 0 { // left by a limiter with a larger burst
+	debt := debtOf(s)
+	if debt.after(g.full) > 0 { // left by a limiter with a larger burst
 		return 0
 	}
-	used, _ := mulAddDiv(s[0], g.den, s[1]+g.num-1, g.num)
+	used, _ := mulAddDiv(debt.micros, g.den, debt.parts+g.num-1, g.num)
 	return g.burst - int(used)
 }
 
 func (g *gcra) resetAfter(s state, taken int) time.Duration {
-	return g.refill(span{s[0], s[1]}, taken).after(span{})
+	if atOtherRate(s) {
+		return micros(s[2])
+	}
+	return g.refill(debtOf(s), taken).after(span{})
 }
 
 func (g *gcra) retryAfter(s state, taken, wanted int) time.Duration {
-	return g.refill(span{s[0], s[1]}, taken+wanted).after(g.full)
+	if atOtherRate(s) {
+		return micros(s[1])
+	}
+	return g.refill(debtOf(s), taken+wanted).after(g.full)
 }

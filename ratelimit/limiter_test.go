@@ -127,9 +127,7 @@ func TestChangeOfRateLocksNobodyOut(t *testing.T) {
 	fast, clock := slow.with("api", config), newClock(server, slow)
 
 	fast.want("slower", 1000, true, 0)
-	if d := slow.take("slower", 1); d.Allowed || d.RetryAfter > 25*time.Hour {
-		t.Fatalf("got %+v", d)
-	}
+	expect.Equal(t, "decision", slow.take("slower", 1), ratelimit.Decision{RetryAfter: time.Second, ResetAfter: time.Second})
 	clock.pass(time.Second)
 	slow.want("slower", 1, true, 0)
 
@@ -148,4 +146,24 @@ func TestSmallerBurstAtTheSameRateWaitsOutTheDebt(t *testing.T) {
 	newClock(server, large)
 	large.want("k", 10, true, 14)
 	expect.Equal(t, "decision", large.with("api", config).take("k", 1), ratelimit.Decision{RetryAfter: 9 * time.Hour, ResetAfter: 10 * time.Hour})
+}
+
+func TestWaitsAreTrueOfAKeyThatAnotherRateWrote(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	slow := newPeer(t, server.Addr, daily(6, ratelimit.GCRA)) // a permit in 4 h
+	fast, clock := slow.with("api", daily(24, ratelimit.GCRA)), newClock(server, slow)
+
+	fast.want("k", 10, true, 14)
+	expect.Equal(t, "denial", slow.take("k", 2), ratelimit.Decision{RetryAfter: 6 * time.Hour, ResetAfter: 10 * time.Hour})
+	clock.pass(6*time.Hour - time.Microsecond)
+	expect.Equal(t, "peek", slow.peek("k"), ratelimit.Decision{Allowed: true, Remaining: 1, ResetAfter: 4*time.Hour + time.Microsecond})
+	slow.want("k", 2, false, 1)
+	clock.pass(time.Microsecond)
+	expect.Equal(t, "grant", slow.take("k", 2), ratelimit.Decision{Allowed: true, ResetAfter: 24 * time.Hour})
+
+	// A peek leaves the key at the slower rate.
+	config := daily(24, ratelimit.GCRA)
+	config.Burst = 2
+	expect.Equal(t, "peek", slow.with("api", config).peek("k"), ratelimit.Decision{RetryAfter: 20 * time.Hour, ResetAfter: 24 * time.Hour})
 }
