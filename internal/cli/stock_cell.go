@@ -75,7 +75,15 @@ var (
 		`|([1-9]\d{0,2}(?:\.\d{3})+)(?:,0+)?` +
 		`|([1-9]\d{0,2}(?:[\p{Zs}'’]\d{3})+)(?:[.,]0+)?)$`)
 	notDigit = regexp.MustCompile(`\D`)
+	// wordedNumber is a small number with words, as in "max. 2" or "1 per customer".
+	wordedNumber = regexp.MustCompile(`^([^\d\s]{1,8} ?)?\d{1,3}([ \pL]\D*)?$`)
 )
+
+// couldBeLimit reports whether a cell says what somebody might write for a limit per buyer.
+func couldBeLimit(text string) bool {
+	text = width.Narrow.String(text)
+	return wholeNumber.MatchString(text) || wordedNumber.MatchString(text)
+}
 
 // parseAmount reads a number of units, in any country's format that leaves no doubt. what begins its errors.
 func parseAmount(what, text string) (int64, error) {

@@ -21,6 +21,8 @@ const (
 	maxFileBytes, maxFileItems = 64 << 20, 250_000
 	// namedFaults is how many bad lines an error names after the first.
 	namedFaults = 10
+	// A last row that adds up fewestSummed quantities or more is one of totals, whatever its language. Two may do so by chance.
+	fewestSummed = 3
 )
 
 // stockFile is the items of a spreadsheet's export.
@@ -28,13 +30,19 @@ type stockFile struct {
 	header
 	items []stock.Item
 	lines map[string]int // of each id
-	sum   int64          // of the quantities, by which a row of totals is known
+	// A row of totals is known by the sum of the quantities above it, of which stocked are not 0.
+	sum     int64
+	stocked int
+	totals  string // the last item's id, if its quantity is such a sum
+	// limitLike has the places of the doubtful columns, and is true for those with a cell that could be a limit.
+	limitLike map[int]bool
 }
 
 func atLine(line int, err error) error { return fmt.Errorf("line %d: %w", line, err) }
 
 // readStockFile returns every item of a file, or an error. Where a cell can be read in two ways, it never guesses.
-func readStockFile(r io.Reader) (*stockFile, error) {
+// ignore names columns that are known not to be the limit per buyer.
+func readStockFile(r io.Reader, ignore ...string) (*stockFile, error) {
 	text, err := readText(r)
 	if err != nil {
 		return nil, err
@@ -43,14 +51,35 @@ func readStockFile(r io.Reader) (*stockFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &stockFile{header: h, lines: map[string]int{}}
+	f := &stockFile{header: h, lines: map[string]int{}, limitLike: map[int]bool{}}
+	for _, place := range h.doubtful(ignore) {
+		f.limitLike[place] = false
+	}
 	if err := f.readRows(body); err != nil {
 		return nil, err
 	}
 	if len(f.items) == 0 {
 		return nil, atLine(h.line, errors.New("no item follows the header"))
 	}
-	return f, nil
+	if f.totals != "" {
+		return nil, atLine(f.lines[f.totals], totalsError(f.totals))
+	}
+	return f, f.checkLimitLike()
+}
+
+// checkLimitLike refuses to put items on sale with no limit if the file may have one, as no load can add it later.
+func (f *stockFile) checkLimitLike() error {
+	var flags []string
+	for place := range f.names {
+		if f.limitLike[place] {
+			flags = append(flags, fmt.Sprintf("--ignore %.80q", cellAt(f.names, place)))
+		}
+	}
+	if len(flags) == 0 {
+		return nil
+	}
+	return atLine(f.line, fmt.Errorf(`no column is named "per buyer", but another has numbers; if it is the limit per buyer, rename it, and if not, give %s`,
+		strings.Join(flags[:min(len(flags), namedFaults)], " ")))
 }
 
 // readText returns UTF-8 with LF at the ends of lines.
@@ -121,8 +150,9 @@ func (f *stockFile) addRow(line int, row []string) error {
 	}
 	item := stock.Item{ID: id}
 	item.Quantity, err = parseAmount("the quantity", cellAt(row, f.quantity))
-	if !marked && (totalsLabel.MatchString(id) || item.Quantity == f.sum && f.sum > 0 && totalsWord.MatchString(id)) {
-		return fmt.Errorf("%q looks like a row of totals; delete the row, %s", id, orMarkAsText)
+	isSum := !marked && item.Quantity == f.sum && f.sum > 0
+	if !marked && totalsLabel.MatchString(id) || isSum && totalsWord.MatchString(id) {
+		return totalsError(id)
 	}
 	if err != nil {
 		return err
@@ -136,7 +166,16 @@ func (f *stockFile) addRow(line int, row []string) error {
 		return fmt.Errorf("item %q is also on line %d; keep one row for it", id, first)
 	}
 	f.items, f.lines[id], f.sum = append(f.items, item), line, min(f.sum+item.Quantity, stock.MaxQuantity+1)
+	f.totals = either(isSum && f.stocked >= fewestSummed, id, "")
+	f.stocked += either(item.Quantity > 0, 1, 0)
+	for place, found := range f.limitLike {
+		f.limitLike[place] = found || couldBeLimit(cellAt(row, place))
+	}
 	return nil
+}
+
+func totalsError(id string) error {
+	return fmt.Errorf("%q looks like a row of totals; delete the row, %s", id, orMarkAsText)
 }
 
 var (

@@ -4,7 +4,6 @@ import (
 	"encoding/csv"
 	"fmt"
 	"reflect"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -73,6 +72,7 @@ func TestABadFileNamesTheLineAndTheCause(t *testing.T) {
 		top + " a,1\n":                        `line 6: item "a" is also on line 4`,
 		top + "Grand Total:,7\n":              `line 6: "Grand Total:" looks like a row of totals`,
 		top + "b,2\nTotal (2 items),3\n":      `line 7: "Total (2 items)" looks like a row of totals`,
+		top + "b,2\nc,4\nИтого,7\n,\n":        `line 8: "Итого" looks like a row of totals`,
 		top + "1.23E+11,1\n":                  "line 6: the item \"1.23E+11\" looks like an id that a spreadsheet has turned into a rounded number",
 		top + "1001.0,1\n":                    "into a formatted number",
 		top + "2-Mar,1\n":                     "into a date",
@@ -92,16 +92,29 @@ func TestABadFileNamesTheLineAndTheCause(t *testing.T) {
 	}
 }
 
-func TestAMisspeltLimitIsNotTakenForNone(t *testing.T) {
+func TestALimitUnderAnotherNameIsNotTakenForNone(t *testing.T) {
 	t.Parallel()
-	for name, refused := range map[string]bool{
-		"per byuer": true, "pre-buyr": true, "per_buyers": true, "Limit": true, "max": true, "max_qty": true, "Per Customer": true,
-		"price": false, "Description": false, "supplier": false, "capacity": false, "per buyer,Limit": false,
+	for cell, refused := range map[string]bool{
+		"2": true, "2,0": true, "２": true, "1000": true, "2 Stück": true, "max. 2": true, "1 per customer": true, "限购2件": true,
+		"": false, "4,95": false, "blue": false, "2030-01-31": false, "Blue mug of 12 oz": false,
 	} {
-		_, err := readStockFile(strings.NewReader("item,quantity," + name + "\na,1,2\n"))
-		if (err != nil) != refused || refused && !strings.Contains(err.Error(), strconv.Quote(name)+" may be meant as the limit") {
-			t.Errorf("%s: got %v", name, err)
+		text := "item;pro Kunde;quantity\na;;1\nb;" + cell + ";2\nc;;4\n"
+		_, err := readStockFile(strings.NewReader(text), "price")
+		if (err != nil) != refused || refused && !strings.HasSuffix(err.Error(), `give --ignore "pro Kunde"`) {
+			t.Errorf("%s: got %v", cell, err)
 		}
+		_, err = readStockFile(strings.NewReader(text), "pro kunde")
+		check(t, err)
+		_, err = readStockFile(strings.NewReader(strings.Replace(text, "quantity", "quantity;per buyer", 1)))
+		check(t, err)
+	}
+}
+
+func TestOnlyTheLastOfSeveralRowsIsTakenForTheirSum(t *testing.T) {
+	t.Parallel()
+	for _, rows := range []string{"a,50\nb,0\nc,50\nd,100", "a,1\nb,2\nc,3\nd,6\ne,1", "a,1\nb,2\nc,3\n" + `"=""d""",6`} {
+		_, err := readStockFile(strings.NewReader("item,quantity\n" + rows))
+		check(t, err)
 	}
 }
 

@@ -26,8 +26,6 @@ type header struct {
 var (
 	separatorLine = regexp.MustCompile(`^"?(?i:sep)=([^"\n\pL\pN ])"?[,;\t ]*\n`)
 	notInKey      = regexp.MustCompile(`[^\pL\pN]+`)
-	// limitWords matches the words of a column that may be meant as the limit per buyer.
-	limitWords = regexp.MustCompile(`(?i)buyer|limit|maximum|(^|\PL)(max|cap|quota|allowance)(\PL|$)|(per|max)\PL*(cust|person|user|client|order|head|account|member|shopper|purchase)|限购`)
 )
 
 func columnKey(name string) string { return strings.ToLower(notInKey.ReplaceAllString(name, "")) }
@@ -92,13 +90,22 @@ func (h header) ignored() []string {
 	return names
 }
 
+// doubtful returns the places of the columns that may be the limit per buyer under another name. A name cannot tell, since it
+// may be in any language. ignore has the names of those that are not.
+func (h header) doubtful(ignore []string) (places []int) {
+	for i, name := range h.names {
+		waived := slices.ContainsFunc(ignore, func(given string) bool { return columnKey(given) == columnKey(name) })
+		if h.perBuyer < 0 && i != h.item && i != h.quantity && cellAt(h.names, i) != "" && !waived {
+			places = append(places, i)
+		}
+	}
+	return places
+}
+
 func (h header) checkNames() error {
 	for _, name := range h.ignored() {
-		switch key := columnKey(name); {
-		case key == itemColumn || key == quantityColumn || key == perBuyerColumn:
+		if key := columnKey(name); key == itemColumn || key == quantityColumn || key == perBuyerColumn {
 			return atLine(h.line, fmt.Errorf("the column %.40q comes twice; keep one", name))
-		case h.perBuyer < 0 && (limitWords.MatchString(name) || editDistance(key, perBuyerColumn) <= 3):
-			return atLine(h.line, fmt.Errorf(`the column %.40q may be meant as the limit per buyer; if so name it "per buyer", and if not add an empty column of that name`, name))
 		}
 	}
 	return nil
@@ -116,23 +123,4 @@ func (h header) checkTitle(title []byte) error {
 		}
 	}
 	return nil
-}
-
-// editDistance is the fewest bytes to insert, delete or replace to turn a into b.
-func editDistance(a, b string) int {
-	costs := make([]int, len(b)+1)
-	for j := range costs {
-		costs[j] = j
-	}
-	for i := range len(a) {
-		replace := costs[0]
-		costs[0]++
-		for j := range len(b) {
-			if a[i] != b[j] {
-				replace++
-			}
-			replace, costs[j+1] = costs[j+1], min(replace, costs[j+1]+1, costs[j]+1)
-		}
-	}
-	return costs[len(b)]
 }

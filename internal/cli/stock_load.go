@@ -13,7 +13,8 @@ import (
 )
 
 func newStockLoad(f *stockFlags) *cobra.Command {
-	return &cobra.Command{
+	var ignore []string
+	cmd := &cobra.Command{
 		Use:   "load FILE.csv",
 		Short: "Put the items of a spreadsheet on sale",
 		Long: fmt.Sprintf(`Put the items of a spreadsheet on sale. The file - is standard input.
@@ -23,27 +24,29 @@ nothing is loaded. An item that exists is never refilled, so a repeat is harmles
 A file holds up to %d items and %s.`, maxFileItems, size(maxFileBytes)),
 		Args: cobra.ExactArgs(1),
 		RunE: action(exitFailed, func(cmd *cobra.Command, args []string) error {
-			file, err := openStockFile(args[0])
+			file, err := openStockFile(args[0], ignore)
 			if err != nil {
 				return notLoaded(err)
 			}
 			return f.run(cmd.Context(), true, func(ctx context.Context, s shop) (view, error) { return s.load(ctx, file) })
 		}),
 	}
+	cmd.Flags().StringArrayVar(&ignore, "ignore", nil, "a `column` of numbers that is not the limit per buyer; may be repeated")
+	return cmd
 }
 
 func notLoaded(err error) error { return fmt.Errorf("nothing was loaded: %w", err) }
 
-func openStockFile(path string) (*stockFile, error) {
+func openStockFile(path string, ignore []string) (*stockFile, error) {
 	if path == "-" {
-		return readStockFile(os.Stdin)
+		return readStockFile(os.Stdin, ignore...)
 	}
 	file, err := os.Open(path) //nolint:gosec // reading the user's file is the point
 	if err != nil {
 		return nil, fmt.Errorf("open %q: %w", path, errors.Unwrap(err))
 	}
 	defer file.Close()
-	return readStockFile(file)
+	return readStockFile(file, ignore...)
 }
 
 func (s shop) load(ctx context.Context, file *stockFile) (view, error) {

@@ -111,6 +111,9 @@ func TestStockIsLoadedOnceAndShown(t *testing.T) {
 		s.load("item,quantity\nnew,1\nbad,x\n").want(t, exitFailed, "nothing was loaded: line 3")
 		s.load("item,quantity\nnew,1\nmug,4\n").want(t, exitFailed, `nothing was loaded: line 3: item "mug" was created with quantity 3 and a limit per buyer of 0`)
 
+		s.load("item,quantity,price,kg\nmug,3,4,1\n").want(t, exitFailed, `nothing was loaded: line 1`, `--ignore "price" --ignore "kg"`)
+		s.load("item,quantity,price,kg\nmug,3,4,1\n", "--ignore", "price", "--ignore", "kg").want(t, 0, "Ignored columns: price, kg")
+
 		stored := either(s.db != "", "yes", "no")
 		if r := s.run("list"); r.stdout != "ITEM PHASE QUANTITY FREE HELD SOLD PER BUYER DATABASE\n007 open 10 8 0 2 2 "+stored+"\nmug open 3 3 0 0 - "+stored+"\n" {
 			t.Errorf("got %+v", r)
