@@ -47,6 +47,7 @@ type demo struct {
 	server    serverFlags
 	client    *redlatch.Client
 	inspector *lock.Inspector
+	shelfKeys []string // once there is a shelf
 }
 
 func runDemo(ctx context.Context, server serverFlags) (err error) {
@@ -164,7 +165,7 @@ func (d *demo) cleanUp(ctx context.Context) error {
 	}
 	pipe := d.client.Redis().Pipeline()
 	own := []string{d.server.stockKey(), d.server.pageKey()}
-	for _, key := range slices.Concat(own, d.inspector.Keys(), shelfKeys(d.inspector.Keys()), caches.Keys(demoCache, hotKey)) {
+	for _, key := range slices.Concat(own, d.inspector.Keys(), d.shelfKeys, caches.Keys(demoCache, hotKey)) {
 		pipe.Del(ctx, key)
 	}
 	defer context.AfterFunc(ctx, func() { _ = d.client.Close() })() // go-redis ignores ctx on the socket

@@ -44,6 +44,7 @@ func (d *demo) holdSale(ctx context.Context) (size saleSize, outcomes map[string
 	if m.shelf, err = stock.New(client, stock.Config{}); err != nil {
 		return 0, nil, err
 	}
+	d.shelfKeys = m.shelf.Keys(demoItem)
 	if err := m.shelf.Create(ctx, stock.Item{ID: demoItem}); err != nil {
 		return 0, nil, err
 	}
@@ -111,14 +112,4 @@ func (m market) confirm(ctx context.Context, sales []sale) error {
 		group.Go(func() error { return m.shelf.Confirm(ctx, demoItem, s.Order) })
 	}
 	return group.Wait()
-}
-
-// shelfKeys returns the keys that the demo's shelf may have, as docs/stock-format.md gives them: its catalog and its item lie beside
-// one of the lock tables.
-func shelfKeys(lockTables []string) (keys []string) {
-	for _, table := range lockTables {
-		catalog := strings.TrimSuffix(table, "locks") + "stock"
-		keys = append(keys, catalog, catalog+":"+demoItem)
-	}
-	return keys
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/redlatch/redlatch/stock"
@@ -18,10 +17,8 @@ func (s shop) explain(ctx context.Context, item string, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, stock.ErrNoItem) && s.store == nil:
-		return fmt.Errorf(`there is no item %q; "redlatch stock list" shows the ids, --prefix picks another prefix, and --db finds an item that only its database still has`, item)
 	case errors.Is(err, stock.ErrNoItem):
-		return fmt.Errorf(`there is no item %q; "redlatch stock list" shows the ids, and --db and --table pick the database`, item)
+		return fmt.Errorf(`there is no item %q; "redlatch stock list" shows the ids, and --prefix and --db say where to look`, item)
 	case errors.Is(err, stock.ErrStoreMismatch) && s.store == nil:
 		return fmt.Errorf("item %q records its sales in a database; %s", item, giveDB)
 	case errors.Is(err, stock.ErrStoreMismatch):
@@ -46,16 +43,15 @@ func (v itemView) cure() string {
 }
 
 var (
-	// quotedText matches users' text in an error, and quotedOrNot splits an error at it.
-	quotedText  = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
-	quotedOrNot = regexp.MustCompile(quotedText.String() + `|[^"]+`)
+	// quotedOrNot splits an error at users' text.
+	quotedOrNot = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|[^"]+`)
 
 	stockTerms = strings.NewReplacer(
 		" ("+stock.ErrUnknownOutcome.Error()+")", "", stock.ErrConflict.Error()+": ", "", stock.ErrInvalid.Error()+": ", "",
 		context.Canceled.Error(), "interrupted", stock.ErrStoreFailed.Error(), "the database failed", "sqlstore: ", "", "redlatch: ", "",
 		"the tables of sqlstore.Schema exist or can be created", `the tables exist; only "redlatch stock load" makes them`,
 		"; for settings of your own, use sqlstore.New", "", "Config.Table", "--table",
-		"use Restock", `use "redlatch stock restock"`, "with Quantity", "with quantity", "and PerBuyer", "and a limit per buyer of",
+		", or Remove that one", "", "use Restock", `use "redlatch stock restock"`, "with Quantity", "with quantity", "and PerBuyer", "and a limit per buyer of",
 		"Item.ID", "the item", "Item.Retention", "--retention", "Opens", "--opens", "Closes", "--closes", ", or the zero time", "",
 	)
 )
@@ -68,10 +64,4 @@ func reword(err error) error {
 		}
 		return stockTerms.Replace(part)
 	}))
-}
-
-// blamedItem returns the item that an error of Shelf.CreateAll is about, or "". The library quotes it first.
-func blamedItem(err error) string {
-	id, _ := strconv.Unquote(quotedText.FindString(err.Error()))
-	return id
 }

@@ -57,8 +57,8 @@ func (s shop) load(ctx context.Context, file *stockFile) (view, error) {
 	if errors.Is(err, stock.ErrUnknownOutcome) {
 		return nil, fmt.Errorf("%w; some items may have been loaded: repeat the same command, which refills none", reword(err))
 	}
-	if id := blamedItem(err); file.lines[id] != 0 {
-		return nil, notLoaded(atLine(file.lines[id], s.explain(ctx, id, err)))
+	if blamed, ok := errors.AsType[*stock.ItemError](err); ok {
+		return nil, notLoaded(atLine(file.lines[blamed.Item], s.explain(ctx, blamed.Item, err)))
 	}
 	return nil, notLoaded(reword(err))
 }

@@ -85,12 +85,15 @@ func (s shop) reconcile(ctx context.Context, ids []string, repair bool) (view, e
 	case slices.ContainsFunc(reports, func(r reportView) bool { return r.Remaining > 0 }):
 		return reports, &exitError{exitDiffers, errors.New(either(repair,
 			"differences remain that a repair cannot mend; run the command without --repair to see them",
-			"Redis and the database differ; --repair mends that"))}
+			"Redis and the database differ; if --prefix and --db are right, --repair mends that"))}
 	}
 	return reports, nil
 }
 
 func (s shop) examine(ctx context.Context, id string, repair bool) (reportView, error) {
+	if err := s.checkPairing(ctx, id); err != nil && !errors.Is(err, errAbsent) { // that is a difference like any other
+		return reportView{}, err
+	}
 	report, err := either(repair, s.Reconcile, s.Audit)(ctx, id)
 	left := report
 	if err == nil && repair && report.Count > 0 { // no repair takes back units that were oversold
@@ -113,13 +116,14 @@ type reportView struct {
 	Redis       levelsView       `json:"redis"`
 	Store       levelsView       `json:"database"`
 	Sales       int              `json:"sales"`
+	Pending     int              `json:"pending"`
 	Count       int              `json:"found"`
 	Remaining   int              `json:"remaining"`
 	Differences []differenceView `json:"differences"`
 }
 
 func newReportView(r stock.Report, remaining int) reportView {
-	v := reportView{newItemName(r.Item), levelsView(r.Redis), levelsView(r.Store), r.Sales, r.Count, remaining, []differenceView{}}
+	v := reportView{newItemName(r.Item), levelsView(r.Redis), levelsView(r.Store), r.Sales, r.Pending, r.Count, remaining, []differenceView{}}
 	for _, d := range r.Differences {
 		v.Differences = append(v.Differences, differenceView(d))
 	}

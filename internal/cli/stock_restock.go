@@ -23,7 +23,10 @@ An item counts each id once, so the same command is always safe to repeat.`,
 	id := cmd.Flags().String("id", "", "your name for this delivery (required)")
 	var units int64
 	cmd.Args = cobra.MatchAll(cobra.ExactArgs(2), func(_ *cobra.Command, args []string) (err error) {
-		if units, err = parseAmount("UNITS", args[1]); err == nil && *id == "" {
+		switch units, err = parseAmount("UNITS", args[1]); {
+		case err == nil && units == 0:
+			return errors.New("UNITS is 0; give 1 or more")
+		case err == nil && *id == "":
 			return errors.New("give --id, a name for this delivery such as the number of its note, so that a repeat adds nothing")
 		}
 		return err
@@ -35,9 +38,9 @@ An item counts each id once, so the same command is always safe to repeat.`,
 }
 
 func (s shop) restock(ctx context.Context, item, id string, units int64) (view, error) {
-	before, err := s.Status(ctx, item)
+	before, err := s.status(ctx, item)
 	if err != nil {
-		return nil, s.explain(ctx, item, err)
+		return nil, err
 	}
 	switch err := s.Restock(ctx, item, id, units); {
 	case errors.Is(err, stock.ErrUnknownOutcome):

@@ -164,6 +164,29 @@ func TestReconcileOnlyReportsUnlessToldToRepair(t *testing.T) {
 	s.run("reconcile", "--all", "--repair").want(t, exitDiffers, "oversold units", "cannot mend")
 }
 
+func TestAWrongPrefixGetsNoCopyOfTheSale(t *testing.T) {
+	t.Parallel()
+	s := newStall(t, true)
+	s.run("list", "--prefix", "typo").want(t, 0, "mug absent ? ? ?", "check --prefix")
+	for _, args := range []string{"show mug", "show mug o1", "restock mug 1 --id n1"} {
+		s.run(strings.Fields(args+" --prefix typo")...).want(t, exitFailed, `item "mug" is in the database, but not in Redis; check --prefix`)
+	}
+	if keys := s.Do("KEYS", "typo*mug"); keys != "[]" {
+		t.Fatalf("the wrong prefix has %s", keys)
+	}
+	s.Do("DEL", s.key("mug"))
+	s.run("show", "mug").want(t, 0, "mug open 3 3")
+}
+
+func TestADatabaseDoesNotTakeOverAnItemThatHasNone(t *testing.T) {
+	t.Parallel()
+	s, other := newStall(t, false), newStall(t, true)
+	s.sell("mug", "o1", "Ann")
+	s.run("list", "--db", other.db).want(t, 0, "mug open 3 1 0 2 - no")
+	s.run("show", "mug", "--db", other.db).want(t, exitFailed, `item "mug" has no database`)
+	s.run("reconcile", "mug", "--repair", "--db", other.db).want(t, exitFailed, `item "mug" has no database`)
+}
+
 func TestAnInterruptLeavesNoClaimBehind(t *testing.T) {
 	t.Parallel()
 	s := newStall(t, true)
@@ -250,6 +273,7 @@ func TestStockMistakesGetOneLineInTheCommandsTerms(t *testing.T) {
 		{"restock mug 1 --id n1", exitFailed, `item "mug" records its sales in a database; give --db`},
 		{"reconcile mug --db " + other, exitFailed, "not in this database"},
 		{"restock mug 1", exitUsage, "give --id"},
+		{"restock mug 0 --id n1", exitUsage, "UNITS is 0"},
 		{"restock mug 1.000 --id n1", exitUsage, "ambiguous"},
 		{"reconcile mug", exitUsage, "give --db"},
 		{"reconcile --db " + db, exitUsage, "items or --all"},
