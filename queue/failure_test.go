@@ -96,9 +96,24 @@ func TestListedLetterActsOnlyOnce(t *testing.T) {
 	expect.Text(t, expect.Must(queue.New[string](p.client, "other", steady)).Delete(t.Context(), p.letters()[0]), "not from this queue")
 	expect.Nil(t, p.Delete(t.Context(), p.letters()[0]))
 	p.add("a")
-	s.next("a", 1).result <- queue.Permanent(errFailed)
-	p.await(queue.Stats{Dead: 1})
-	expect.Equal(t, "the verdicts that counted", expect.Must(p.DeleteAndRetry(t.Context(), p.letters()[0])), "10")
+	s.next("a", 1)
+}
+
+func TestEachVerdictOfABatchIsJudgedByItself(t *testing.T) {
+	t.Parallel()
+	p, _ := alone(t, steady)
+	p.add("a", "b", "c", "d", "e", "f")
+	s := p.work(func(context.Context, queue.Job[string]) error { return queue.Permanent(errFailed) })
+	p.await(queue.Stats{Dead: 6})
+	s.stop()
+	letters := p.letters()
+	expect.Equal(t, "the verdicts that counted", expect.Must(p.Together(t.Context(),
+		queue.Verdict{Consumer: "dead", Letter: letters[0], Name: "delete"},
+		queue.Verdict{Consumer: "dead", Letter: letters[0], Name: "revive"},
+		queue.Verdict{Consumer: "its former worker", Letter: letters[1], Name: "finish"},
+		queue.Verdict{Consumer: "dead", Letter: letters[5], Name: "revive"},
+	)), "1001")
+	expect.Equal(t, "counts", p.counts(), queue.Stats{Waiting: 1, Dead: 4})
 }
 
 func TestLettersAreListedAcrossPages(t *testing.T) {

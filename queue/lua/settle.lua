@@ -14,12 +14,16 @@ if header.resting or not hasGroup() then return {string.rep('0', count)} end
 insist()
 open()
 
+-- A batch is mostly the oldest jobs of one worker, whose tickets one call can read.
+local usual, tickets = ARGV[FIRST], {}
+for _, job in ipairs(count > 1 and pending(usual, '-', int(count)) or {}) do tickets[job[1]] = job[4] end
+
 local answers, seen, entries, fields, deleted = {}, {}, {}, {}, {}
 for i = 1, count do
   local at = FIRST + 5 * i - 5
   local entry, ticket, verdict, detail = ARGV[at + 1], tonumber(ARGV[at + 2]), ARGV[at + 3], ARGV[at + 4]
   answers[i] = '0'
-  if not seen[entry] and ticketOf(entry, ARGV[at]) == ticket then
+  if not seen[entry] and ticket == (ARGV[at] == usual and tickets[entry] or ticketOf(entry, ARGV[at])) then
     answers[i], seen[entry] = '1', true
     if ARGV[at] == DEAD then call('HDEL', state, 'e:' .. entry) end
     if verdict == 'finish' or verdict == 'delete' then
