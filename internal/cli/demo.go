@@ -21,11 +21,10 @@ import (
 	"github.com/redlatch/redlatch/lock"
 )
 
-const (
-	demoLease = 2 * time.Second
-	// With its clean-up, the demo ends within 20 s.
-	demoLimit, demoCleanUpLimit = 16 * time.Second, 3 * time.Second
-)
+const demoLease = 2 * time.Second
+
+// With its clean-up, the demo ends within 20 s. Tests, which a busy machine must not fail, set other limits.
+var demoLimit, demoCleanUpLimit = 16 * time.Second, 3 * time.Second
 
 func newDemo(server *serverFlags) *cobra.Command {
 	return &cobra.Command{
@@ -67,7 +66,7 @@ func runDemo(ctx context.Context, server serverFlags) (err error) {
 	}
 	d.server.prefix, d.server.maxLease = server.prefix+":demo-"+strings.ToLower(rand.Text()[:10]), demoLease
 	if d.client, err = d.server.open(ctx); err != nil {
-		return err
+		return cmp.Or(context.Cause(ctx), err)
 	}
 	defer d.client.Close()
 	if d.inspector, err = lock.NewInspector(d.client); err != nil {

@@ -27,26 +27,40 @@ func wantGoodDemo(t *testing.T, r result) {
 	}
 }
 
-func TestDemoNeedsNothingInstalled(t *testing.T) {
-	wantGoodDemo(t, execute(t, "", "demo"))
-}
-
-func TestDemoLeavesARealServerAsItWas(t *testing.T) {
-	cluster := redistest.StartCluster(t, 1)
-	for _, server := range []*redistest.Server{redistest.Start(t), cluster[0]} {
+// The demos mostly wait for leases, so they run together, but apart from the other tests, whose load could cost them one.
+func TestDemo(t *testing.T) {
+	leavesAsItWas := func(t *testing.T, server *redistest.Server, play func(*process)) {
 		server.Do("SET", "redlatch:stock", "not the demo's")
-		wantGoodDemo(t, execute(t, "", "demo", "--url", server.URL()))
-
-		interrupted := start(t, command(t, server.URL(), "demo"))
-		for !strings.Contains(interrupted.line(), "holds the lock") {
-			continue
-		}
-		check(t, interrupted.Process.Signal(os.Interrupt))
-		interrupted.finish().want(t, exitFailed, "interrupt")
+		play(start(t, command(t, "", "demo", "--url", server.URL())))
 		if keys := server.Do("KEYS", "*"); keys != "[redlatch:stock]" {
 			t.Fatalf("the server has %s", keys)
 		}
 	}
+	t.Run("embedded", func(t *testing.T) {
+		t.Parallel()
+		wantGoodDemo(t, execute(t, "", "demo"))
+	})
+	t.Run("cluster", func(t *testing.T) {
+		t.Parallel()
+		leavesAsItWas(t, redistest.StartCluster(t, 1)[0], func(p *process) { wantGoodDemo(t, p.finish()) })
+	})
+	t.Run("interrupted", func(t *testing.T) {
+		t.Parallel()
+		leavesAsItWas(t, redistest.Start(t), func(p *process) {
+			for !strings.Contains(p.line(), "holds the lock") {
+				continue
+			}
+			check(t, p.Process.Signal(os.Interrupt))
+			p.finish().want(t, exitFailed, "interrupt")
+		})
+	})
+}
+
+func TestDemoEndsWhenItsTimeIsUp(t *testing.T) {
+	t.Parallel()
+	cmd := command(t, "", "demo")
+	cmd.Env = append(cmd.Env, hurryDemo+"=1")
+	start(t, cmd).finish().want(t, exitFailed, "ran out of time")
 }
 
 func TestDemoFailsIfTheLockTheStockOrTheCacheDoes(t *testing.T) {

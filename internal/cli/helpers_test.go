@@ -17,8 +17,15 @@ import (
 // asCommand makes the test binary act as redlatch, so that tests run real processes with the race detector in them.
 const asCommand = "REDLATCH_TEST_AS_COMMAND"
 
+// hurryDemo leaves the demo no time.
+const hurryDemo = "REDLATCH_TEST_HURRY_DEMO"
+
 func TestMain(m *testing.M) {
 	if os.Getenv(asCommand) != "" {
+		demoLimit, demoCleanUpLimit = 2*redistest.Patience, redistest.Patience
+		if os.Getenv(hurryDemo) != "" {
+			demoLimit = 0
+		}
 		os.Exit(Main(os.Args[1:]))
 	}
 	redistest.Main(m)
