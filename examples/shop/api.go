@@ -1,12 +1,14 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/redlatch/redlatch/cache"
@@ -61,7 +63,7 @@ func problemOf(err error) problem {
 			}
 		}
 		if errors.Is(err, stock.ErrInvalid) {
-			return invalid("%v", err)
+			return invalid("%s", strings.TrimPrefix(err.Error(), stock.ErrInvalid.Error()+": "))
 		}
 	}
 	if !errors.Is(err, context.Canceled) {
@@ -112,7 +114,12 @@ func decode[T any](r *http.Request) (body T, err error) {
 		return body, errTooLarge
 	}
 	if err == nil {
-		err = json.Unmarshal(data, &body)
+		err = json.Unmarshal(data, new(json.RawMessage)) // unlike a Decoder, it refuses a second value
+	}
+	if err == nil {
+		strict := json.NewDecoder(bytes.NewReader(data))
+		strict.DisallowUnknownFields()
+		err = strict.Decode(&body)
 	}
 	if err != nil {
 		return body, invalid("the body is not the JSON that was expected: %v", err)

@@ -21,10 +21,11 @@ type crowdReport struct {
 	Audit   audit `json:"audit"`
 }
 
-// audit has more sold in SQL than in Redis, and yet no difference, while other payments are being committed.
 type audit struct {
-	Redis       levels   `json:"redis"`
-	SQL         levels   `json:"sql"`
+	Redis levels `json:"redis"`
+	SQL   levels `json:"sql"`
+	// Pending counts the payments that were being committed. The levels may differ by them, and yet have no difference.
+	Pending     int      `json:"pending"`
 	Differences []string `json:"differences"`
 }
 
@@ -48,7 +49,7 @@ func (s *shop) sendCrowd(r *http.Request) (crowdReport, error) {
 	report := runCrowd(ctx, "http://"+s.address.String(), s.crowdPass, body.Buyers)
 
 	found, err := s.shelf.Audit(r.Context(), onSale)
-	report.Audit = audit{levels(found.Redis), levels(found.Store), []string{}}
+	report.Audit = audit{levels(found.Redis), levels(found.Store), found.Pending, []string{}}
 	for _, d := range found.Differences {
 		report.Audit.Differences = append(report.Audit.Differences, fmt.Sprintf("%s: Redis has %s; SQL has %s", d.Subject, d.Redis, d.Store))
 	}

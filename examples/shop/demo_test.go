@@ -13,7 +13,7 @@ func TestCrowdIsServedAndAudited(t *testing.T) {
 	// The rate lets each buyer through, and the crowd as a whole would get nowhere on it.
 	in := start(t, s.flags("-quantity", "100", "-rate", "4")...)
 	got := parse[crowdReport](t, in.do("POST", "/api/demo/crowd", `{"buyers": 100}`))
-	want := crowdReport{map[string]int{"paid": 80, "walked_away": 20}, 68, audit{levels{20, 0, 80}, levels{20, 0, 80}, nil}}
+	want := crowdReport{map[string]int{"paid": 80, "walked_away": 20}, 68, audit{levels{20, 0, 80}, levels{20, 0, 80}, 0, nil}}
 	expect.Equal(t, "the report", fmt.Sprint(got), fmt.Sprint(want))
 
 	expect.Must(s.database.Open(t).Exec("DELETE FROM shop_stock_sales WHERE order_id = (SELECT MIN(order_id) FROM shop_stock_sales)"))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/redistest"
+	"github.com/redlatch/redlatch/internal/sqltest"
 )
 
 func TestRunsWithNoServersAndLeavesNothing(t *testing.T) {
@@ -49,15 +50,18 @@ func TestBadFlagsAreNamed(t *testing.T) {
 	s := newSale(t)
 	start(t, s.flags()...)
 	for text, flags := range map[string][]string{
-		"-quantity must":   {"-quantity", "0"},
-		"-hold must":       {"-hold", "0"},
-		"-rate must":       {"-rate", "0"},
-		"-prefix must":     {"-prefix", "My shop"},
-		"-proxy":           {"-proxy", "everybody"},
-		"-listen":          {"-listen", "8080"},
-		"only flags":       {"serve"},
-		"needs -database":  {"-redis", s.redis.URL()},
-		"or a new -prefix": s.flags("-quantity", "7"),
+		"-quantity must":     {"-quantity", "0"},
+		"-hold must":         {"-hold", "1ns"},
+		"-per-buyer must":    {"-per-buyer", "-1"},
+		"no scheme or port":  {"-host", "shop.example:8080"},
+		"give the -database": s.flags("-database", sqltest.New(t, sqltest.SQLite).URL),
+		"-rate must":         {"-rate", "0"},
+		"-prefix must":       {"-prefix", "My shop"},
+		"-proxy":             {"-proxy", "everybody"},
+		"-listen":            {"-listen", "8080"},
+		"only flags":         {"serve"},
+		"needs -database":    {"-redis", s.redis.URL()},
+		"or a new -prefix":   s.flags("-quantity", "7"),
 	} {
 		expect.Text(t, run(expect.Patient(t), append([]string{"-listen", "127.0.0.1:0"}, flags...), io.Discard), text)
 	}
@@ -79,5 +83,8 @@ func TestPasswordsComeFromTheEnvironmentAndAreNeverShown(t *testing.T) {
 	t.Setenv("SHOP_REDIS", "redis://nobody:"+password+"@"+s.redis.Addr)
 	err := run(expect.Patient(t), []string{"-listen", "127.0.0.1:0"}, &shown)
 	expect.Text(t, err, "refused the user name or password")
+	for _, misplaced := range []string{"-listen", "-rate", "-proxy", "-host"} {
+		fmt.Fprintln(&shown, run(expect.Patient(t), []string{misplaced, os.Getenv("SHOP_REDIS")}, &shown))
+	}
 	expect.Equal(t, "the password is shown", strings.Contains(shown.String()+err.Error(), password), false)
 }

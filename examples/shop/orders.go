@@ -14,8 +14,8 @@ const minSecret, maxOrderID = 16, 64
 
 // buyerOf stands for a real shop's sign-in: a buyer is whoever knows a secret of their own choice. Only its hash is stored.
 func buyerOf(r *http.Request) (string, error) {
-	secret, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-	if !ok || len(secret) < minSecret {
+	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") || len(secret) < minSecret {
 		return "", errNoBuyer
 	}
 	sum := sha256.Sum256([]byte(secret))

@@ -67,6 +67,7 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 		{"PUT", ordersPath + "a", `{"quantity": -1}`, "invalid"},
 		{"PUT", ordersPath + "a", `{"quantity": 1.5}`, "invalid"},
 		{"PUT", ordersPath + "a", `{"quantity": 1} {}`, "invalid"},
+		{"PUT", "/api/demo/courier", `{"fail": true}`, "invalid"},
 		{"PUT", ordersPath + "a", `{"quantity": 1}` + strings.Repeat(" ", maxBody), "too_large"},
 		{"PUT", ordersPath + strings.Repeat("a", maxOrderID+1), `{"quantity": 1}`, "invalid"},
 		{"PUT", "/api/products/kettle/orders/a", `{"quantity": 1}`, "no_product"},
@@ -78,7 +79,7 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 	} {
 		expect.Equal(t, c.path+" with "+c.body, in.do(c.method, c.path, c.body, ann.header()...).outcome, c.outcome)
 	}
-	ann.look(in, "a").want(t, "no_order")
+	in.do("GET", ordersPath+"a", "", "Authorization", "bearer "+string(ann)).want(t, "no_order") // the scheme has no case
 }
 
 func TestUnknownOutcomeIsNeverARefusal(t *testing.T) {

@@ -27,9 +27,12 @@ func TestPage(t *testing.T) {
 	b.see("free", "^200$")
 	b.screenshot("new")
 
-	// An order is cancelled, and another outlasts a reload.
+	// An order is cancelled by a visitor whose clock is an hour ahead, and another outlasts a reload.
+	b.eval("Date.now = () => new Date().getTime() + 3600e3")
 	b.click("buy")
 	b.see("held", "^1$")
+	b.see("countdown", "Held for")
+	expect.Equal(t, "the hold looks over", b.eval(`document.getElementById("countdown").innerText.includes(" 0 s")`), "false")
 	b.click("cancel")
 	b.see("status", "Cancelled")
 	b.click("buy")

@@ -57,9 +57,12 @@ func openShop(ctx context.Context, config config, client *redlatch.Client, store
 	}
 
 	err = s.shelf.Create(ctx, stock.Item{ID: onSale, Quantity: config.quantity, PerBuyer: config.perBuyer})
-	if errors.Is(err, stock.ErrConflict) {
+	switch {
+	case errors.Is(err, stock.ErrConflict):
 		return nil, fmt.Errorf("give the -quantity and -per-buyer that this sale began with, or a new -prefix: %w", err)
-	} else if err != nil {
+	case errors.Is(err, stock.ErrStoreMismatch):
+		return nil, fmt.Errorf("give the -database that this sale began with, or a new -prefix: %w", err)
+	case err != nil:
 		return nil, err
 	}
 	_ = s.catalog.tendFilter(ctx)               // serve tries again, and logs a failure

@@ -11,6 +11,7 @@ sessionStorage.secret ??= randomID(); // each tab is a buyer
 let free = null; // null while unknown
 let expires = null; // when the visitor's hold ends, if there is one
 let busy = false;
+let skew = 0; // how far the shop's clock is ahead of the visitor's, to within a second
 
 // call repeats a request until the answer is final. It throws a refusal, with its code.
 async function call(method, path, body, tries = 10) {
@@ -18,6 +19,7 @@ async function call(method, path, body, tries = 10) {
     const headers = { Authorization: `Bearer ${sessionStorage.secret}` };
     const response = await fetch(path, { method, headers, body: JSON.stringify(body) }).catch(() => null);
     const answer = await response?.json().catch(() => null);
+    if (answer) skew = Date.parse(response.headers.get("Date")) + 999 - Date.now() || 0;
     if (answer && response.ok) return answer;
     if (answer && response.status < 500 && response.status !== 429) throw Object.assign(new Error(answer.message), { code: answer.error });
     if (--tries === 0) throw new Error("The shop did not answer. It is safe to try again.");
@@ -60,7 +62,7 @@ async function act(method, action = "", body) {
   try {
     const order = await call(method, orderPath() + action, body);
     if (order.state in endings) endOrder(endings[order.state]);
-    else expires = Date.parse(order.expires);
+    else expires = Date.parse(order.expires) - skew;
   } catch (error) {
     if (error.code) endOrder(error.message);
     else say("status", error.message);
@@ -165,7 +167,7 @@ control("crowd", async () => {
   const counts = Object.entries(outcomes).map(([name, count]) => `${count} ${outcomeNames[name] ?? name}`);
   report(clean, clean ? "Redis and SQL agree, order by order" : `They differ. ${audit.differences[0]}`,
     `${audit.redis.sold} sold in Redis, ${audit.sql.sold} in SQL, of ${audit.sql.free + audit.sql.held + audit.sql.sold} units.` +
-      (clean && audit.redis.sold !== audit.sql.sold ? " The rest were being paid for just then." : ""),
+      (audit.pending ? ` Payments under way: ${audit.pending}.` : ""),
     `${counts.join(", ")}. ${repeats} requests were sent twice.`);
 });
 control("restock", async () => {
