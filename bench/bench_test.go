@@ -28,7 +28,7 @@ func TestEveryContenderDoesItsWork(t *testing.T) {
 		return strings.HasSuffix(w.name, " 1 goroutine") || strings.HasSuffix(w.name, " 1 caller") || strings.Contains(w.name, "100 members")
 	}
 	server := redistest.Start(t)
-	for _, w := range slices.DeleteFunc(slices.Concat([]workload{hot}, cacheWorkloads(), bloomWorkloads()), repeats) {
+	for _, w := range slices.DeleteFunc(slices.Concat([]workload{hot}, cacheWorkloads(), bloomWorkloads(), stockWorkloads(), queueWorkloads(), ratelimitWorkloads()), repeats) {
 		t.Run(w.name, func(t *testing.T) {
 			w.length = 20 * time.Millisecond
 			results, err := w.race(server, server.Addr, 1)

@@ -68,7 +68,7 @@ func (s *Shelf) amend(ctx context.Context, l line, added int64, change func(*ter
 			return "", err
 		}
 		t.revision++
-		if answer, err := s.setTerms(ctx, l, added, t); answer != "!outdated" {
+		if answer, err := s.setTerms(ctx, l, added, t); answer != "!outdated" { // else another change came first, or this one did
 			return answer, err
 		}
 	}

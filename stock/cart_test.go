@@ -132,16 +132,18 @@ func TestCartThatTheStoreHasIsSoldWhole(t *testing.T) {
 	expect.Equal(t, "the same reservations", slices.Equal(first, expect.Must(p.ReserveCart(p.ctx, cart("o", "a", "b")))), true)
 }
 
-// staleLine sells a cart, and then puts one line back as it was while held, as an undetected rollback would.
+// staleLine sells a cart, and then puts one line back as it was while held and drops another, as a loss and Resume can.
 func staleLine(t *testing.T) *peer {
 	t.Helper()
 	p, server := fresh(t, long, stock.Config{})
 	p.create("a", 5, 0)
 	p.create("b", 5, 0)
-	expect.Nil(t, p.tryCart(cart("o", "a", "b")))
+	p.create("c", 5, 0)
+	expect.Nil(t, p.tryCart(cart("o", "a", "b", "c")))
 	held := server.Do("HGET", keys.Item("b"), "oo")
 	expect.Nil(t, p.Confirm(p.ctx, "a", "o"))
 	server.Do("HSET", keys.Item("b"), "oo", held, "levels", "1 0 0")
+	server.Do("HDEL", keys.Item("c"), "oo")
 	return p
 }
 

@@ -5,7 +5,6 @@ local upkeep = {}
 function upkeep.amend(item, restock, text)
   local added, terms = match(text, '^(%d+) (.+)')
   if item.generation and not hasStore then return '!mismatch' end
-  if restock ~= '' and get(item, restock) then return item.fields[restock] end
   if match(terms, '^%d+') + 0 <= match(item.terms, '^%d+') + 0 then return '!outdated' end
   readTerms(item, terms)
   put(item, 'terms', terms)
