@@ -9,7 +9,8 @@ import (
 	"github.com/redlatch/redlatch/queue"
 )
 
-const backlog = 1000
+// A worker that idled between its polls would need longer for the backlog than the test's patience.
+const backlog, perPoll = 2500, 128
 
 func delayed(delay time.Duration) []queue.Message[string] {
 	list := messages(expect.Numbered("job", backlog)...)
@@ -25,10 +26,11 @@ func TestNoBacklogTakesARequestForEachJob(t *testing.T) {
 	for name, c := range map[string]struct {
 		list        []queue.Message[string]
 		concurrency int
+		passed      int // jobs that are read before the worker is full
 	}{
-		"a job behind delayed ones":     {append(delayed(time.Hour), messages("urgent")...), 1},
-		"delayed jobs that are all due": {delayed(time.Microsecond), 1},
-		"small jobs before a large one": {append(delayed(0), large), backlog},
+		"a job behind delayed ones":     {append(delayed(time.Hour), messages("urgent")...), 1, backlog},
+		"delayed jobs that are all due": {delayed(time.Microsecond), 1, 1},
+		"small jobs before a large one": {append(delayed(0), large), 1000, 1000},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -41,6 +43,7 @@ func TestNoBacklogTakesARequestForEachJob(t *testing.T) {
 			if calls := server.Number("cmdstat_evalsha"); calls > backlog/20 {
 				t.Fatalf("it took %d calls to fill the worker", calls)
 			}
+			expect.Equal(t, "no poll has read too much", server.Number("cmdstat_zrangebyscore") >= c.passed/perPoll, true)
 		})
 	}
 }

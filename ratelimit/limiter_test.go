@@ -154,7 +154,9 @@ func TestWaitsAreTrueOfAKeyThatAnotherRateWrote(t *testing.T) {
 	slow := newPeer(t, server.Addr, daily(6, ratelimit.GCRA)) // a permit in 4 h
 	fast, clock := slow.with("api", daily(24, ratelimit.GCRA)), newClock(server, slow)
 
-	fast.want("k", 10, true, 14)
+	fast.want("k", 2, true, 22)
+	expect.Equal(t, "denial", slow.take("k", 6), ratelimit.Decision{Remaining: 4, RetryAfter: 2 * time.Hour, ResetAfter: 2 * time.Hour})
+	fast.want("k", 8, true, 14)
 	expect.Equal(t, "denial", slow.take("k", 2), ratelimit.Decision{RetryAfter: 6 * time.Hour, ResetAfter: 10 * time.Hour})
 	clock.pass(6*time.Hour - time.Microsecond)
 	expect.Equal(t, "peek", slow.peek("k"), ratelimit.Decision{Allowed: true, Remaining: 1, ResetAfter: 4*time.Hour + time.Microsecond})
@@ -166,4 +168,9 @@ func TestWaitsAreTrueOfAKeyThatAnotherRateWrote(t *testing.T) {
 	config := daily(24, ratelimit.GCRA)
 	config.Burst = 2
 	expect.Equal(t, "peek", slow.with("api", config).peek("k"), ratelimit.Decision{RetryAfter: 20 * time.Hour, ResetAfter: 24 * time.Hour})
+
+	// At the slower rate this debt would be millions of years.
+	slow.with("api", daily(1e9, ratelimit.GCRA)).want("huge", 1e9, true, 0)
+	d := slow.take("huge", 6)
+	expect.Equal(t, "denial", d, ratelimit.Decision{RetryAfter: 24 * time.Hour, ResetAfter: 24 * time.Hour})
 }
