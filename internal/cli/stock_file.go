@@ -72,7 +72,8 @@ func (f *stockFile) checkLimitLike() error {
 	var flags []string
 	for place := range f.names {
 		if f.limitLike[place] {
-			flags = append(flags, fmt.Sprintf("--ignore %.80q", cellAt(f.names, place)))
+			// It will be pasted into a shell, and punctuation has no bearing on a name.
+			flags = append(flags, "--ignore "+notInKey.ReplaceAllString(cellAt(f.names, place), "_"))
 		}
 	}
 	if len(flags) == 0 {

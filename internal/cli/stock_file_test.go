@@ -98,12 +98,12 @@ func TestALimitUnderAnotherNameIsNotTakenForNone(t *testing.T) {
 		"2": true, "2,0": true, "２": true, "1000": true, "2 Stück": true, "max. 2": true, "1 per customer": true, "限购2件": true,
 		"": false, "4,95": false, "blue": false, "2030-01-31": false, "Blue mug of 12 oz": false,
 	} {
-		text := "item;pro Kunde;quantity\na;;1\nb;" + cell + ";2\nc;;4\n"
+		text := "item;pro $(Kunde);quantity\na;;1\nb;" + cell + ";2\nc;;4\n"
 		_, err := readStockFile(strings.NewReader(text), "price")
-		if (err != nil) != refused || refused && !strings.HasSuffix(err.Error(), `give --ignore "pro Kunde"`) {
+		if (err != nil) != refused || refused && !strings.HasSuffix(err.Error(), "give --ignore pro_Kunde_") {
 			t.Errorf("%s: got %v", cell, err)
 		}
-		_, err = readStockFile(strings.NewReader(text), "pro kunde")
+		_, err = readStockFile(strings.NewReader(text), "pro_kunde_")
 		check(t, err)
 		_, err = readStockFile(strings.NewReader(strings.Replace(text, "quantity", "quantity;per buyer", 1)))
 		check(t, err)

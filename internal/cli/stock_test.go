@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/stock"
 	"github.com/redlatch/redlatch/stock/sqlstore"
@@ -111,7 +112,7 @@ func TestStockIsLoadedOnceAndShown(t *testing.T) {
 		s.load("item,quantity\nnew,1\nbad,x\n").want(t, exitFailed, "nothing was loaded: line 3")
 		s.load("item,quantity\nnew,1\nmug,4\n").want(t, exitFailed, `nothing was loaded: line 3: item "mug" was created with quantity 3 and a limit per buyer of 0`)
 
-		s.load("item,quantity,price,kg\nmug,3,4,1\n").want(t, exitFailed, `nothing was loaded: line 1`, `--ignore "price" --ignore "kg"`)
+		s.load("item,quantity,price,kg\nmug,3,4,1\n").want(t, exitFailed, `nothing was loaded: line 1`, "--ignore price --ignore kg")
 		s.load("item,quantity,price,kg\nmug,3,4,1\n", "--ignore", "price", "--ignore", "kg").want(t, 0, "Ignored columns: price, kg")
 
 		stored := either(s.db != "", "yes", "no")
@@ -164,6 +165,18 @@ func TestReconcileOnlyReportsUnlessToldToRepair(t *testing.T) {
 	s.run("reconcile", "--all", "--repair").want(t, exitDiffers, "oversold units", "cannot mend")
 }
 
+func TestReconcileCountsTheCommitsUnderWay(t *testing.T) {
+	t.Parallel()
+	s := newStall(t, true)
+	s.exec("CREATE TRIGGER broken BEFORE INSERT ON redlatch_stock_sales BEGIN SELECT RAISE(ABORT, 'disk on fire'); END")
+	s.use(func(shelf *stock.Shelf) {
+		_, err := shelf.Reserve(t.Context(), stock.Request{Item: "mug", Order: "o1", Quantity: 1})
+		check(t, err)
+		expect.Is(t, shelf.Confirm(t.Context(), "mug", "o1"), stock.ErrUnknownOutcome)
+	})
+	s.run("reconcile", "mug", "--json").want(t, 0, `"pending": 1`)
+}
+
 func TestAWrongPrefixGetsNoCopyOfTheSale(t *testing.T) {
 	t.Parallel()
 	s := newStall(t, true)
@@ -176,6 +189,8 @@ func TestAWrongPrefixGetsNoCopyOfTheSale(t *testing.T) {
 	}
 	s.Do("DEL", s.key("mug"))
 	s.run("show", "mug").want(t, 0, "mug open 3 3")
+	s.Do("FLUSHALL")
+	s.run("reconcile", "--all", "--repair").want(t, 0, "2 repaired")
 }
 
 func TestADatabaseDoesNotTakeOverAnItemThatHasNone(t *testing.T) {
