@@ -56,6 +56,7 @@ func (c *Client) DeclareFresh(ctx context.Context) error {
 // Close ends the context of every hold, releases the locks, fails waiting calls with ErrClosed, and waits for the
 // client's goroutines. A function running under Do gets a second to return before its lock is released. If it does not,
 // or Redis does not confirm a release, Close returns an error, and that lock lapses with its lease.
+// Before all that, queues' workers stop, and running jobs get their grace.
 // Caches leave their membership and cancel their loads; Close returns an error if a loader does not return, or an
 // invalidation could not be delivered. Close may be called again, and returns the same result.
 //

@@ -11,6 +11,7 @@ import (
 	"github.com/redlatch/redlatch/internal/batch"
 	"github.com/redlatch/redlatch/internal/core"
 	"github.com/redlatch/redlatch/internal/epoch"
+	"github.com/redlatch/redlatch/internal/lease"
 	"github.com/redlatch/redlatch/internal/script"
 )
 
@@ -90,16 +91,7 @@ func (e *engine) inUse() (stores []*store) {
 func (e *engine) beat() time.Duration { return e.lease / 3 }
 
 func (e *engine) everyBeat(ctx context.Context, work func(context.Context)) {
-	ticker := time.NewTicker(e.beat())
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			work(ctx)
-		}
-	}
+	lease.Every(ctx, e.beat(), func() { work(ctx) })
 }
 
 // tend runs tend.lua on every filter in use.

@@ -97,7 +97,7 @@ func (w *worker) judge(ctx context.Context, d *delivery, err error) verdict {
 	switch cause := context.Cause(ctx); {
 	case permanent:
 		return w.failure(d, err.Error(), true)
-	// While the client closes, the handler's locks and caches may be closed before its grace is over.
+	// While the client closes, a handler can make no new locker, cache or queue.
 	case errors.Is(cause, ErrStopped), errors.Is(err, redlatch.ErrClosed) && isClosed(w.engine.closing):
 		return release
 	case cause == nil:

@@ -62,6 +62,9 @@ func newEngine(client *core.Client) *engine {
 	return e
 }
 
+// Hosts makes the engine a core.Host.
+func (*engine) Hosts() {}
+
 // Drain stops the workers gracefully, and then fails the waiting calls.
 func (e *engine) Drain() error {
 	e.mu.Lock()

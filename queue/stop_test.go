@@ -10,6 +10,7 @@ import (
 	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/queue"
+	"github.com/redlatch/redlatch/ratelimit"
 )
 
 func TestStopLetsRunningJobsFinishAndStartsNoMore(t *testing.T) {
@@ -80,6 +81,7 @@ func TestCloseStopsGracefully(t *testing.T) {
 	t.Parallel()
 	a, b, _, _ := pair(t, steady)
 	a.add("a")
+	limiter := expect.Must(ratelimit.New(a.client, "api", ratelimit.Config{Rate: 1, Per: time.Second}))
 	s := a.workByTurns()
 	running, closed := s.next("a", 1), make(chan error)
 	go func() { closed <- a.client.Close() }()
@@ -88,6 +90,7 @@ func TestCloseStopsGracefully(t *testing.T) {
 		return err != nil
 	})
 	a.add("follow-up")
+	expect.Must(limiter.Allow(t.Context(), "other features still work"))
 	running.result <- nil
 	expect.Nil(t, expect.Event(t, closed))
 	expect.Is(t, expect.Event(t, s.done), redlatch.ErrClosed)

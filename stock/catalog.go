@@ -43,24 +43,24 @@ func (s *Shelf) callCatalog(ctx context.Context, action string, itemKeys []strin
 
 // visit does an action on items, and returns their reports. An item that is absent afterwards is not one that was lost, unless
 // a store has it.
-func (s *Shelf) visit(ctx context.Context, action string, entries []entry) (reports []*report, last catalogReply, err error) {
+func (s *Shelf) visit(ctx context.Context, action string, entries []entry) (reports []*report, err error) {
 	for some := range slices.Chunk(entries, catalogItems) {
 		ids := make([]string, len(some))
 		for i, e := range some {
 			ids[i] = e.id
 		}
 		keys, seen := s.locate(ids)
-		last, err = s.callCatalog(ctx, action, keys, func(call *script.Call) {
+		reply, err := s.callCatalog(ctx, action, keys, func(call *script.Call) {
 			for i, e := range some {
 				call.Int(seen[i]).Text(e.text).Text(e.generation)
 			}
 		})
 		if err != nil {
-			return nil, last, err
+			return nil, err
 		}
-		heard, err := s.heard(ids, last.rest)
+		heard, err := s.heard(ids, reply.rest)
 		if err != nil {
-			return nil, last, err
+			return nil, err
 		}
 		for i, r := range heard {
 			if r.status == absent {
@@ -69,7 +69,7 @@ func (s *Shelf) visit(ctx context.Context, action string, entries []entry) (repo
 		}
 		reports = append(reports, heard...)
 	}
-	return reports, last, nil
+	return reports, nil
 }
 
 // vouch lists the items that exist, and leaves a stopped one in the place of each that Redis has lost.
@@ -78,8 +78,7 @@ func (s *Shelf) vouch(ctx context.Context, ids ...string) ([]*report, error) {
 	for i, id := range ids {
 		entries[i].id = id
 	}
-	reports, _, err := s.visit(ctx, "vouch", entries)
-	return reports, err
+	return s.visit(ctx, "vouch", entries)
 }
 
 // survey returns a page of the catalog's items, and the cursor of the next, which is "0" for the first.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/backoff"
+	"github.com/redlatch/redlatch/internal/lease"
 	"github.com/redlatch/redlatch/internal/script"
 )
 
@@ -82,7 +83,7 @@ func (s *Shelf) withClaim(ctx context.Context, item string, work func(context.Co
 	defer renewer.Wait()
 	defer stop()
 	renewer.Go(func() {
-		every(renewing, c.length/3, func() { _, _, _ = c.act(renewing, "renew") }) // work finds out for itself
+		lease.Every(renewing, c.length/3, func() { _, _, _ = c.act(renewing, "renew") }) // work finds out for itself
 	})
 	return work(ctx, c)
 }
@@ -195,7 +196,7 @@ func (c *claim) carryOut(ctx context.Context, p *plan, generation int64) error {
 
 // erase deletes the item, and notes in the catalog that it was not lost. The action is "remove" or "retire".
 func (c *claim) erase(ctx context.Context, action string) error {
-	reports, _, err := c.shelf.visit(ctx, action, []entry{{id: c.item, text: c.id}})
+	reports, err := c.shelf.visit(ctx, action, []entry{{id: c.item, text: c.id}})
 	if c.ended = err == nil; c.ended && reports[0].status != absent {
 		return errClaimLost
 	}

@@ -48,7 +48,7 @@ func (s *Shelf) CreateAll(ctx context.Context, items []Item) error {
 		if err := s.awaitCatalog(ctx); err != nil {
 			return err
 		}
-		if reports, _, err = s.visit(ctx, "create", entries); err != nil {
+		if reports, err = s.visit(ctx, "create", entries); err != nil {
 			return cutShort(err)
 		}
 	}
@@ -137,7 +137,7 @@ func (s *Shelf) createStored(ctx context.Context, items []Item, reports []*repor
 	for i, item := range added {
 		entries[i] = newEntry(item)
 	}
-	_, _, err = s.visit(ctx, "create", entries)
+	_, err = s.visit(ctx, "create", entries)
 	return cutShort(err)
 }
 

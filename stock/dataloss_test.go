@@ -40,7 +40,7 @@ func TestItemRebuildsItselfAfterAnyLoss(t *testing.T) {
 			p := newPeer(t, addr, redistest.LossLease, stock.Config{Store: store})
 			expect.Is(t, p.try("second", "lost", 1), stock.ErrBuyerLimit)
 			p.create("sku", 4, 1)
-			p.wantState("sku", "lost", stock.Sold)
+			p.wantState("lost", stock.Sold)
 
 			if err := p.Confirm(p.ctx, "sku", "held"); errors.Is(err, stock.ErrNoOrder) {
 				p.sell("instead")
@@ -125,7 +125,7 @@ func TestResumeKeepsTheHoldsThatFit(t *testing.T) {
 	expect.Is(t, p.try("o", "b", 1), stock.ErrStopped)
 	expect.Nil(t, p.Resume(p.ctx, status.Item, 3))
 	p.wantLevels("sku", 0, 1, 3)
-	p.wantState("sku", "newer", stock.Lapsed)
+	p.wantState("newer", stock.Lapsed)
 	expect.Nil(t, errors.Join(p.Confirm(p.ctx, "sku", "older"), p.Refund(p.ctx, "sku", "sold"), p.try("again", "newer", 1)))
 }
 
@@ -153,7 +153,7 @@ func TestRebuildKeepsTheHoldsThatFit(t *testing.T) {
 	for order, state := range map[string]stock.State{
 		"refunded": stock.Refunded, "older": stock.Reserved, "twice": stock.Lapsed, "paid": stock.Sold, "newer": stock.Lapsed,
 	} {
-		p.wantState("sku", order, state)
+		p.wantState(order, state)
 	}
 	p.wantAgreement("sku")
 }

@@ -31,7 +31,7 @@ func (p *peer) consume() <-chan stock.Event {
 	})
 	p.t.Cleanup(func() {
 		cancel()
-		<-done
+		expect.Equal(p.t, "Work ends with an error", <-done != nil, true)
 	})
 	return events
 }

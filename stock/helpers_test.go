@@ -133,9 +133,9 @@ func (p *peer) state(item, order string) stock.State {
 	return o.State
 }
 
-func (p *peer) wantState(item, order string, want stock.State) {
+func (p *peer) wantState(order string, want stock.State) {
 	p.t.Helper()
-	expect.Equal(p.t, "state of "+order+" of "+item, p.state(item, order), want)
+	expect.Equal(p.t, "state of "+order, p.state("sku", order), want)
 }
 
 func (p *peer) wantAgreement(item string) {

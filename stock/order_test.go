@@ -50,7 +50,7 @@ func TestLapsedHoldGoesToTheNextBuyerAndStaysLapsed(t *testing.T) {
 		expect.Nil(t, p.Cancel(p.ctx, "sku", "a"))
 		expect.Nil(t, p.Cancel(p.ctx, "sku", "a"))
 		expect.Is(t, p.try("a", "a", 1), stock.ErrExpired)
-		p.wantState("sku", "a", stock.Lapsed)
+		p.wantState("a", stock.Lapsed)
 		p.wantLevels("sku", 0, 2, 0)
 	})
 }

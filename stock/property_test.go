@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/redlatch/redlatch/internal/expect"
+	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/stock"
 )
 
@@ -126,6 +127,90 @@ func wantOneOf(t *rapid.T, err error, wanted ...error) {
 	}
 }
 
+// machine has an action of rapid's in each exported method.
+type machine struct {
+	*model
+	p, brief *peer
+	server   *redistest.Server
+	ids      []string
+}
+
+func (m *machine) key(t *rapid.T) orderKey {
+	return orderKey{rapid.SampledFrom(m.ids).Draw(t, "item"), rapid.SampledFrom(expect.Numbered("o", 8)).Draw(t, "order")}
+}
+
+func (m *machine) order(t *rapid.T, p *peer, state stock.State) {
+	c := stock.Cart{Order: m.key(t).order, Buyer: rapid.SampledFrom([]string{"x", "y"}).Draw(t, "buyer")}
+	for _, item := range rapid.SliceOfNDistinct(rapid.SampledFrom(m.ids), 1, 2, rapid.ID).Draw(t, "items") {
+		c.Lines = append(c.Lines, stock.Line{Item: item, Quantity: rapid.Int64Range(1, 2).Draw(t, "quantity")})
+	}
+	isNew := m.orders[orderKey{c.Lines[0].Item, c.Order}] == nil
+	reservations, err := p.ReserveCart(p.ctx, c)
+	wantOneOf(t, err, m.reserve(c, state)...)
+	if err == nil && isNew && state == stock.Lapsed {
+		p.awaitLapse(reservations[0])
+	}
+}
+
+func (m *machine) Reserve(t *rapid.T)         { m.order(t, m.p, stock.Reserved) }
+func (m *machine) ReserveMore(t *rapid.T)     { m.Reserve(t) }
+func (m *machine) ReserveAndLapse(t *rapid.T) { m.order(t, m.brief, stock.Lapsed) }
+func (m *machine) ConfirmMore(t *rapid.T)     { m.Confirm(t) }
+
+func (m *machine) Confirm(t *rapid.T) {
+	k := m.key(t)
+	wantOneOf(t, m.p.Confirm(m.p.ctx, k.item, k.order), m.confirm(k))
+}
+
+func (m *machine) Cancel(t *rapid.T) {
+	k := m.key(t)
+	wantOneOf(t, m.p.Cancel(m.p.ctx, k.item, k.order), m.cancel(k))
+}
+
+func (m *machine) Refund(t *rapid.T) {
+	k := m.key(t)
+	wantOneOf(t, m.p.Refund(m.p.ctx, k.item, k.order))
+	if m.cancel(k) != nil {
+		m.orders[k].state = stock.Refunded
+	}
+}
+
+func (m *machine) Restock(t *rapid.T) {
+	k, quantity := m.key(t), rapid.Int64Range(1, 2).Draw(t, "quantity")
+	if m.restocks[k] == 0 {
+		m.restocks[k], m.items[k.item].Quantity = quantity, m.items[k.item].Quantity+quantity
+	}
+	wantOneOf(t, m.p.Restock(m.p.ctx, k.item, k.order, quantity), map[bool]error{true: stock.ErrConflict}[m.restocks[k] != quantity])
+}
+
+func (m *machine) LoseOrReconcile(t *rapid.T) {
+	switch item := m.key(t).item; {
+	case m.p.config.Store == nil:
+	case rapid.Bool().Draw(t, "lose"):
+		m.server.Do("FLUSHALL")
+		m.forget()
+	default:
+		expect.Must(m.p.Levels(m.p.ctx, item)) // which rebuilds it if need be
+		if report, err := m.p.Reconcile(m.p.ctx, item); err != nil || report.Count > 0 {
+			t.Fatalf("got %+v, %v", report, err)
+		}
+	}
+}
+
+// Check runs after each action.
+func (m *machine) Check(t *rapid.T) {
+	k := m.key(t)
+	if levels := expect.Must(m.p.Levels(m.p.ctx, k.item)); levels != m.levels(k.item) {
+		t.Fatalf("levels of %s: got %+v, want %+v", k.item, levels, m.levels(k.item))
+	}
+	order, err := m.p.Order(m.p.ctx, k.item, k.order)
+	if o := m.orders[k]; o == nil {
+		wantOneOf(t, err, stock.ErrNoOrder)
+	} else if order.State != o.state || order.Buyer != o.buyer || order.Quantity != o.quantity {
+		t.Fatalf("got %+v, %v, want %+v", order, err, o)
+	}
+}
+
 func TestAgainstAModel(t *testing.T) {
 	if flag.Lookup("rapid.seed").Value.String() == "0" {
 		expect.Nil(t, flag.Set("rapid.seed", "1"))
@@ -135,76 +220,15 @@ func TestAgainstAModel(t *testing.T) {
 		brief, runs := p.holdingFor(moment), 0
 		rapid.Check(t, func(t *rapid.T) {
 			runs++
-			items := []string{fmt.Sprint("a", runs), fmt.Sprint("b", runs)}
-			m := &model{map[string]*stock.Item{}, map[orderKey]*modelOrder{}, map[orderKey]int64{}}
-			for _, id := range items {
+			m := &machine{
+				&model{map[string]*stock.Item{}, map[orderKey]*modelOrder{}, map[orderKey]int64{}},
+				p, brief, server, []string{fmt.Sprint("a", runs), fmt.Sprint("b", runs)},
+			}
+			for _, id := range m.ids {
 				m.items[id] = &stock.Item{ID: id, Quantity: rapid.Int64Range(0, 8).Draw(t, "units"), PerBuyer: rapid.Int64Range(0, 3).Draw(t, "limit")}
 				wantOneOf(t, p.Create(p.ctx, *m.items[id]))
 			}
-			key := func(t *rapid.T) orderKey {
-				return orderKey{rapid.SampledFrom(items).Draw(t, "item"), rapid.SampledFrom(expect.Numbered("o", 8)).Draw(t, "order")}
-			}
-			reserve := func(p *peer, state stock.State) func(*rapid.T) {
-				return func(t *rapid.T) {
-					c := stock.Cart{Order: key(t).order, Buyer: rapid.SampledFrom([]string{"x", "y"}).Draw(t, "buyer")}
-					for _, item := range rapid.SliceOfNDistinct(rapid.SampledFrom(items), 1, 2, rapid.ID).Draw(t, "items") {
-						c.Lines = append(c.Lines, stock.Line{Item: item, Quantity: rapid.Int64Range(1, 2).Draw(t, "quantity")})
-					}
-					isNew := m.orders[orderKey{c.Lines[0].Item, c.Order}] == nil
-					reservations, err := p.ReserveCart(p.ctx, c)
-					wantOneOf(t, err, m.reserve(c, state)...)
-					if err == nil && isNew && state == stock.Lapsed {
-						p.awaitLapse(reservations[0])
-					}
-				}
-			}
-			confirm := func(t *rapid.T) { k := key(t); wantOneOf(t, p.Confirm(p.ctx, k.item, k.order), m.confirm(k)) }
-			actions := map[string]func(*rapid.T){
-				"reserve": reserve(p, stock.Reserved), "reserve more": reserve(p, stock.Reserved), "lapse": reserve(brief, stock.Lapsed),
-				"confirm": confirm, "confirm more": confirm,
-				"cancel": func(t *rapid.T) { k := key(t); wantOneOf(t, p.Cancel(p.ctx, k.item, k.order), m.cancel(k)) },
-				"refund": func(t *rapid.T) {
-					k := key(t)
-					wantOneOf(t, p.Refund(p.ctx, k.item, k.order))
-					if m.cancel(k) != nil {
-						m.orders[k].state = stock.Refunded
-					}
-				},
-				"restock": func(t *rapid.T) {
-					k, quantity := key(t), rapid.Int64Range(1, 2).Draw(t, "quantity")
-					if m.restocks[k] == 0 {
-						m.restocks[k], m.items[k.item].Quantity = quantity, m.items[k.item].Quantity+quantity
-					}
-					wantOneOf(t, p.Restock(p.ctx, k.item, k.order, quantity), map[bool]error{true: stock.ErrConflict}[m.restocks[k] != quantity])
-				},
-				"": func(t *rapid.T) {
-					k := key(t)
-					if levels := expect.Must(p.Levels(p.ctx, k.item)); levels != m.levels(k.item) {
-						t.Fatalf("levels of %s: got %+v, want %+v", k.item, levels, m.levels(k.item))
-					}
-					order, err := p.Order(p.ctx, k.item, k.order)
-					if o := m.orders[k]; o == nil {
-						wantOneOf(t, err, stock.ErrNoOrder)
-					} else if order.State != o.state || order.Buyer != o.buyer || order.Quantity != o.quantity {
-						t.Fatalf("got %+v, %v, want %+v", order, err, o)
-					}
-				},
-			}
-			if config.Store != nil {
-				actions["lose or reconcile"] = func(t *rapid.T) {
-					if rapid.Bool().Draw(t, "lose") {
-						server.Do("FLUSHALL")
-						m.forget()
-						return
-					}
-					item := key(t).item
-					expect.Must(p.Levels(p.ctx, item)) // which rebuilds it if need be
-					if report, err := p.Reconcile(p.ctx, item); err != nil || report.Count > 0 {
-						t.Fatalf("got %+v, %v", report, err)
-					}
-				}
-			}
-			t.Repeat(actions)
+			t.Repeat(rapid.StateMachineActions(m))
 		})
 	})
 }

@@ -13,7 +13,7 @@ import (
 func (s *Shelf) Remove(ctx context.Context, item string) error {
 	err := s.remove(ctx, item, "remove")
 	if errors.Is(err, ErrNoItem) { // but the catalog may have it as retired
-		_, _, err = s.visit(ctx, "remove", []entry{{id: item}})
+		_, err = s.visit(ctx, "remove", []entry{{id: item}})
 	}
 	return err
 }

@@ -28,7 +28,7 @@ func TestConfirmWaitsForItsCommitAndOthersShareTheNext(t *testing.T) {
 	}
 
 	p.awaitLapse(first)
-	p.wantState("sku", "first", stock.Confirming)
+	p.wantState("first", stock.Confirming)
 	p.wantLevels("sku", 0, 101, 0)
 	for _, confirm := range confirms {
 		expect.Equal(t, "results before the commit", len(confirm), 0)
@@ -103,7 +103,7 @@ func TestCancelAndRefundFinishASaleThatIsUnderWay(t *testing.T) {
 	}
 	expect.Is(t, p.Cancel(p.ctx, "sku", "a"), stock.ErrSold)
 	expect.Nil(t, p.Refund(p.ctx, "sku", "b"))
-	p.wantState("sku", "b", stock.Refunded)
+	p.wantState("b", stock.Refunded)
 	p.wantLevels("sku", 1, 0, 1)
 	expect.Equal(t, "sales", sales(t, store, "sku"), 1)
 }
@@ -192,7 +192,7 @@ func TestAuditAndReconcileInMidSaleFindAndCostNothing(t *testing.T) {
 		})
 		defer func() {
 			done()
-			<-audits
+			expect.Nil(t, <-audits)
 		}()
 		together(t, expect.Numbered("o", 2000), func(order string) error {
 			err := errors.Join(seller.try(order, order, 1), seller.Confirm(seller.ctx, "sku", order))

@@ -3,7 +3,8 @@ package stock
 import (
 	"context"
 	"slices"
-	"time"
+
+	"github.com/redlatch/redlatch/internal/lease"
 )
 
 // tendSample is how many known items a round looks at without a reason, to find those that were removed or are not listed.
@@ -13,7 +14,7 @@ const tendSample = 100
 func (s *Shelf) tend(ctx context.Context) {
 	cursor := "0"
 	// Callers meet the same errors, and the next round tries again.
-	every(ctx, s.client.Settings().MaxLease/3, func() {
+	lease.Every(ctx, s.client.Settings().MaxLease/3, func() {
 		reply, page, next, err := s.survey(ctx, cursor)
 		if err != nil {
 			return
@@ -65,17 +66,4 @@ func (s *Shelf) knownItems(now int64) (all, due []string) {
 		}
 	}
 	return all, due
-}
-
-func every(ctx context.Context, period time.Duration, work func()) {
-	ticker := time.NewTicker(period)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			work()
-		}
-	}
 }

@@ -58,6 +58,12 @@ type Part interface {
 	Drain() error
 }
 
+// Host is a Part whose Drain waits for users' code, which may still use the other parts. It drains before them.
+type Host interface {
+	Part
+	Hosts()
+}
+
 // New returns a client, which has started no goroutine yet.
 func New(settings Settings) *Client {
 	c := &Client{settings: settings, parts: map[reflect.Type]Part{}}
@@ -138,8 +144,12 @@ func (c *Client) shutDown() error {
 	c.partsMu.Unlock()
 
 	var errs []error
-	for _, part := range parts {
-		errs = append(errs, part.Drain())
+	for _, hosts := range []bool{true, false} {
+		for _, part := range parts {
+			if _, isHost := part.(Host); isHost == hosts {
+				errs = append(errs, part.Drain())
+			}
+		}
 	}
 	c.goMu.Lock()
 	c.cancel()
