@@ -163,7 +163,7 @@ func fromStore[T any](ctx context.Context, call func(context.Context) (T, error)
 
 func storeError(ctx context.Context, err error) error {
 	switch {
-	case err == nil, errors.Is(err, ErrNoItem), errors.Is(err, ErrConflict), errors.Is(err, ErrInvalid):
+	case err == nil, errors.Is(err, ErrNoItem), errors.Is(err, ErrConflict), errors.Is(err, ErrInvalid), errors.Is(err, ErrStoreMismatch):
 		return err
 	case ctx.Err() != nil:
 		return ctx.Err()

@@ -99,7 +99,7 @@ func (s *Shelf) awaitCatalog(ctx context.Context) error {
 	}
 	left := time.Duration(r.opens-r.now) * time.Microsecond
 	s.client.Settings().Logger.Warn("stock: Redis has just started, or may have lost data; a new item waits until other clients could report it as lost",
-		"wait", left.Round(time.Millisecond), "prefix", string(s.client.Settings().Keys))
+		"wait", left.Round(time.Millisecond), "prefix", s.prefix())
 	select {
 	case <-time.After(left):
 	case <-ctx.Done():
@@ -129,7 +129,7 @@ func (s *Shelf) createStored(ctx context.Context, items []Item, reports []*repor
 			wanted = append(wanted, item)
 		}
 	}
-	added, err := s.store.Create(ctx, wanted, newLineage())
+	added, err := s.store.Create(ctx, wanted, s.prefix(), newLineage())
 	if err = storeError(ctx, err); err != nil {
 		return cutShort(err)
 	}
@@ -149,8 +149,10 @@ func (s *Shelf) storedItem(ctx context.Context, id string, r *report) (StoredIte
 		return item, noItem(id)
 	case missing && r.generation != 0, err == nil && !related(r.generation, item.Generation):
 		return item, fmt.Errorf("%w: %q is in Redis but not in this store; give the database that it was created with", ErrStoreMismatch, id)
-	case missing, item.Removed && r.status == unstored:
+	case missing, r.generation == 0 && r.revision != 0:
 		return item, fmt.Errorf("%w: %q was created without a store; use a shelf without one, or another id", ErrStoreMismatch, id)
+	case err == nil && item.Prefix != s.prefix():
+		return item, fmt.Errorf("%w: the store has %q under the prefix %q, not %q", ErrStoreMismatch, id, item.Prefix, s.prefix())
 	}
 	return item, err
 }

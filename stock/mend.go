@@ -79,7 +79,7 @@ func (s *Shelf) rebuild(ctx context.Context, id string, r *report) error {
 		return noItem(id)
 	}
 	return s.withClaim(ctx, id, func(ctx context.Context, c *claim) error {
-		if c.wasLive && c.found.generation != 0 {
+		if c.wasLive {
 			return nil // another client was quicker
 		}
 		p, err := c.repair(ctx)

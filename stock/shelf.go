@@ -116,6 +116,8 @@ func New(client *redlatch.Client, config Config) (*Shelf, error) {
 	return s, nil
 }
 
+func (s *Shelf) prefix() string { return string(s.client.Settings().Keys) }
+
 // call starts a call with the arguments that every script takes.
 func (s *Shelf) call(source *script.Script, keys []string, room int) *script.Call {
 	call := source.BulkCall(len(keys), 2+room)

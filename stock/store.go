@@ -13,10 +13,11 @@ import (
 // Ids are any bytes and are compared exactly. Times are kept to the microsecond, and a zero time stays zero. A method that
 // takes one item returns ErrNoItem if it is absent or removed.
 type Store interface {
-	// Create adds the items that are absent, with the given generation and revision 1, and returns only those that it added.
+	// Create adds the items that are absent, with the given prefix and generation and revision 1, and returns only those.
 	// A removed one with no sales is replaced, with its restocks forgotten and its generation and revision raised by 1. Any
-	// other is left alone; if it has another first quantity or PerBuyer, the error is an *ItemError with ErrConflict.
-	Create(ctx context.Context, items []Item, generation int64) ([]StoredItem, error)
+	// other is left alone; if it has another first quantity or PerBuyer, the error is an *ItemError with ErrConflict. For one of
+	// another prefix it is an *ItemError with ErrStoreMismatch.
+	Create(ctx context.Context, items []Item, prefix string, generation int64) ([]StoredItem, error)
 
 	// Item returns an item, even a removed one.
 	Item(ctx context.Context, id string) (StoredItem, error)
@@ -55,6 +56,8 @@ type Store interface {
 // StoredItem is an item in a Store. Its Quantity includes restocks.
 type StoredItem struct {
 	Item
+	// Prefix is that of the clients that sell it.
+	Prefix string
 	// FirstQuantity is the quantity that it was created with.
 	FirstQuantity int64
 	// Sold is the count of units that the store's guard holds against Quantity.

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/internal/sqltest"
@@ -323,4 +324,25 @@ func TestClaimedItemHoldsUpNoOtherAndOutlivesItsClaimant(t *testing.T) {
 	stop.outcome <- errDown
 	expect.Is(t, expect.Event(t, audit), errDown)
 	watcher.wantLevels("audited", 5, 0, 0)
+}
+
+func TestStoreServesNoOtherPrefixAndTakesOverNoItemThatHasNone(t *testing.T) {
+	t.Parallel()
+	store := newGatedStore(t)
+	owner, _ := fresh(t, long, stock.Config{Store: store})
+	owner.create("sku", 5, 0)
+
+	client := expect.Must(redlatch.New(owner.client.Redis(), redlatch.Config{Prefix: "typo"}))
+	defer client.Close()
+	stray := expect.Must(stock.New(client, stock.Config{Store: store}))
+	bare, _ := fresh(t, long, stock.Config{})
+	bare.create("sku", 5, 0)
+	bare.sell("o")
+	for _, shelf := range []*stock.Shelf{stray, bare.with(stock.Config{Store: store}).Shelf} {
+		_, err := shelf.Levels(bare.ctx, "sku")
+		expect.Is(t, err, stock.ErrStoreMismatch)
+		expect.Is(t, shelf.Create(bare.ctx, stock.Item{ID: "sku", Quantity: 5}), stock.ErrStoreMismatch)
+	}
+	bare.wantLevels("sku", 4, 0, 1)
+	expect.Equal(t, "rebuilds", store.fences.Load(), 0)
 }

@@ -6,13 +6,11 @@ import (
 	_ "embed"
 	"encoding/hex"
 	"io/fs"
-	"regexp"
+	"strings"
 )
 
 //go:embed prelude.lua
 var prelude string
-
-var include = regexp.MustCompile(`(?m)^ *--#include (\S+)`)
 
 // Script is Lua source that is ready to run.
 type Script struct {
@@ -31,13 +29,21 @@ func New(source string, libraries ...fs.FS) *Script {
 func Load(name string, libraries ...fs.FS) *Script { return New("--#include "+name, libraries...) }
 
 func expand(source string, libraries []fs.FS) string {
-	return include.ReplaceAllStringFunc(source, func(line string) string {
-		name := include.FindStringSubmatch(line)[1]
-		for _, library := range libraries {
-			if text, err := fs.ReadFile(library, "lua/"+name); err == nil {
-				return expand(string(text), libraries)
-			}
+	var out strings.Builder
+	for line := range strings.Lines(source) {
+		if name, found := strings.CutPrefix(strings.TrimSpace(line), "--#include "); found {
+			line = expand(read(name, libraries), libraries) + "\n"
 		}
-		panic("script: no Lua file " + name)
-	})
+		out.WriteString(line)
+	}
+	return out.String()
+}
+
+func read(name string, libraries []fs.FS) string {
+	for _, library := range libraries {
+		if text, err := fs.ReadFile(library, "lua/"+name); err == nil {
+			return string(text)
+		}
+	}
+	panic("script: no Lua file " + name)
 }

@@ -26,7 +26,7 @@ func BenchmarkRecord(b *testing.B) {
 				for i := range items {
 					items[i].PerBuyer = shape.perBuyer
 				}
-				expect.Must(store.Create(b.Context(), items, 1))
+				expect.Must(store.Create(b.Context(), items, "test", 1))
 				groups := make([][]stock.Sale, shape.batch)
 				for b.Loop() {
 					for i := range groups {

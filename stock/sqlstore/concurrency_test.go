@@ -35,7 +35,7 @@ func TestProcessesSellExactlyTheStock(t *testing.T) {
 		var sold [carts]atomic.Bool
 		together(t, len(crowd), func(n int) error {
 			p, random := crowd[n], rand.New(rand.NewPCG(1, uint64(n)))
-			created, err := p.Create(p.ctx, []stock.Item{items[n%3], items[(n+1)%3], items[(n+2)%3]}, 1)
+			created, err := p.Create(p.ctx, []stock.Item{items[n%3], items[(n+1)%3], items[(n+2)%3]}, "test", 1)
 			if err != nil {
 				return err
 			}

@@ -69,7 +69,7 @@ func agree[T comparable](t *rapid.T, got []T, err error, want []T, wantErr error
 
 func (m machine) create(t *rapid.T) {
 	items := rapid.SliceOfN(aDefinition, 1, 3).Draw(t, "items")
-	got, err := m.Create(m.ctx, items, 1)
+	got, err := m.Create(m.ctx, items, "test", 1)
 	want, wantErr := m.model.create(items)
 	agree(t, got, err, want, wantErr)
 }

@@ -10,7 +10,7 @@ import (
 
 // Create adds the items that are absent, or were removed without a sale, and returns those in the order given. It is all
 // or nothing, and holds up no sale of an item that exists.
-func (s *Store) Create(ctx context.Context, items []stock.Item, generation int64) (added []stock.StoredItem, err error) {
+func (s *Store) Create(ctx context.Context, items []stock.Item, prefix string, generation int64) (added []stock.StoredItem, err error) {
 	ids := make([]string, len(items))
 	for i, item := range items {
 		ids[i] = item.ID
@@ -28,7 +28,7 @@ func (s *Store) Create(ctx context.Context, items []stock.Item, generation int64
 		if err != nil {
 			return err
 		}
-		if added, err = additions(items, known, sold, generation); err != nil {
+		if added, err = additions(items, known, sold, prefix, generation); err != nil {
 			return err
 		}
 		return tx.add(ctx, added)
@@ -56,29 +56,33 @@ func (s session) soldAndRemoved(ctx context.Context, items map[string]stock.Stor
 }
 
 // additions returns the items to store, and enters them in known.
-func additions(items []stock.Item, known map[string]stock.StoredItem, sold map[string]bool, generation int64) (added []stock.StoredItem, err error) {
+func additions(items []stock.Item, known map[string]stock.StoredItem, sold map[string]bool, prefix string, generation int64) (
+	added []stock.StoredItem, err error,
+) {
 	for _, item := range items {
 		switch old, exists := known[item.ID]; {
 		case !exists || old.Removed && !sold[item.ID]:
 			item.Opens, item.Closes = asStored(item.Opens), asStored(item.Closes)
-			successor := stock.StoredItem{Item: item, FirstQuantity: item.Quantity, Revision: old.Revision + 1, Generation: generation}
+			successor := stock.StoredItem{Item: item, Prefix: prefix, FirstQuantity: item.Quantity, Revision: old.Revision + 1, Generation: generation}
 			if exists {
 				successor.Generation = old.Generation + 1
 			}
 			known[item.ID], added = successor, append(added, successor)
+		case old.Prefix != prefix:
+			return nil, refuse(item.ID, stock.ErrStoreMismatch, fmt.Sprintf("is in the store under the prefix %q, not %q", old.Prefix, prefix))
 		case old.FirstQuantity == item.Quantity && old.PerBuyer == item.PerBuyer:
 		case old.Removed:
-			return nil, conflict(item.ID, "was removed and has sales; use another id")
+			return nil, refuse(item.ID, stock.ErrConflict, "was removed and has sales; use another id")
 		default:
-			return nil, conflict(item.ID, fmt.Sprintf("was created with Quantity %d and PerBuyer %d, not %d and %d",
+			return nil, refuse(item.ID, stock.ErrConflict, fmt.Sprintf("was created with Quantity %d and PerBuyer %d, not %d and %d",
 				old.FirstQuantity, old.PerBuyer, item.Quantity, item.PerBuyer))
 		}
 	}
 	return added, nil
 }
 
-func conflict(id, why string) error {
-	return &stock.ItemError{Item: id, Err: fmt.Errorf("%w: item %q %s", stock.ErrConflict, id, why)}
+func refuse(id string, kind error, why string) error {
+	return &stock.ItemError{Item: id, Err: fmt.Errorf("%w: item %q %s", kind, id, why)}
 }
 
 func (s session) add(ctx context.Context, items []stock.StoredItem) error {

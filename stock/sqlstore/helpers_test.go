@@ -115,7 +115,7 @@ func collect[T any](values iter.Seq2[T, error]) (all []T, err error) {
 
 func (p process) create(items ...stock.Item) []stock.StoredItem {
 	p.t.Helper()
-	added, err := p.Create(p.ctx, items, 1)
+	added, err := p.Create(p.ctx, items, "test", 1)
 	expect.Nil(p.t, err)
 	return added
 }

@@ -131,7 +131,7 @@ func (s session) items(ctx context.Context, ids []string, lock locking) (map[str
 	err := s.lookup(ctx, func(rows *sql.Rows) error {
 		var i stock.StoredItem
 		var opens, closes int64
-		err := rows.Scan(&i.ID, &i.FirstQuantity, &i.Quantity, &i.Sold, &i.PerBuyer, &opens, &closes, &i.Retention, &i.Revision, &i.Generation, &i.Removed)
+		err := rows.Scan(&i.ID, &i.Prefix, &i.FirstQuantity, &i.Quantity, &i.Sold, &i.PerBuyer, &opens, &closes, &i.Retention, &i.Revision, &i.Generation, &i.Removed)
 		i.Opens, i.Closes = micros.Time(opens), micros.Time(closes)
 		items[i.ID] = i
 		return err
@@ -176,7 +176,7 @@ func itemKeys(ids []string) (keys []row) {
 // itemRows have the itemColumns.
 func itemRows(items []stock.StoredItem) (rows []row) {
 	for _, i := range items {
-		rows = append(rows, row{[]string{i.ID}, []int64{
+		rows = append(rows, row{[]string{i.ID, i.Prefix}, []int64{
 			i.FirstQuantity, i.Quantity, i.Sold, i.PerBuyer, micros.Of(i.Opens), micros.Of(i.Closes), int64(i.Retention), i.Revision, i.Generation, flag(i.Removed),
 		}})
 	}

@@ -35,7 +35,7 @@ func (i *modelItem) stored() stock.StoredItem {
 func (m model) create(items []stock.Item) (added []stock.StoredItem, err error) {
 	next := maps.Clone(m)
 	for _, item := range items {
-		fresh := stock.StoredItem{Item: item, FirstQuantity: item.Quantity, Revision: 1, Generation: 1}
+		fresh := stock.StoredItem{Item: item, Prefix: "test", FirstQuantity: item.Quantity, Revision: 1, Generation: 1}
 		switch old := next[item.ID]; {
 		case old == nil:
 		case old.Removed && len(old.sales) == 0:

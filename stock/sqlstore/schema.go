@@ -15,7 +15,7 @@ const schemaVersion = 1
 var ErrNewerSchema = errors.New("sqlstore: the tables are newer than this release of Redlatch")
 
 const (
-	itemColumns = "item_id, first_quantity, quantity, sold, per_buyer, opens_us, closes_us, retention_ns, revision, generation, removed"
+	itemColumns = "item_id, prefix, first_quantity, quantity, sold, per_buyer, opens_us, closes_us, retention_ns, revision, generation, removed"
 	saleColumns = "item_id, order_id, buyer, quantity, expires_us, events"
 )
 
@@ -23,6 +23,7 @@ const (
 var schema = []sqlkit.Table{
 	{Create: `CREATE TABLE IF NOT EXISTS {items} (
   item_id        {id} NOT NULL PRIMARY KEY,
+  prefix         {id} NOT NULL,
   first_quantity {number} NOT NULL,
   quantity       {number} NOT NULL,
   sold           {number} NOT NULL,

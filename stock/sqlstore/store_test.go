@@ -43,7 +43,7 @@ func TestIDsAreAnyBytes(t *testing.T) {
 				expect.Equal(t, "quantity", expect.Must(p.Restock(p.ctx, "a", id, 1)).Quantity, int64(101+i))
 				p.record("[false]", sale(id, "another", id, 1))
 			}
-			_, err := p.Create(expect.Patient(t), plenty("database is locked"), 1)
+			_, err := p.Create(expect.Patient(t), plenty("database is locked"), "test", 1)
 			expect.Is(t, err, stock.ErrConflict)
 			expect.Equal(t, "taken for contention", errors.Is(err, context.DeadlineExceeded), false)
 		}
@@ -86,13 +86,13 @@ func TestRemovedItemIsReplacedOnlyWithoutSales(t *testing.T) {
 		p.record("[false]", next)
 		other := item
 		other.Quantity++
-		_, err := p.Create(p.ctx, append(plenty("b"), other), 1)
+		_, err := p.Create(p.ctx, append(plenty("b"), other), "test", 1)
 		expect.Is(t, err, stock.ErrConflict)
 		expect.Text(t, err, `item "a" was removed and has sales`)
 
 		p.exec("DELETE FROM redlatch_stock_sales")
 		expect.Equal(t, "added", len(p.create(append(plenty("b"), item)...)), 2)
-		expect.Equal(t, "item", p.item("a"), stock.StoredItem{Item: item, FirstQuantity: 1, Revision: 3, Generation: 3})
+		expect.Equal(t, "item", p.item("a"), stock.StoredItem{Item: item, Prefix: "test", FirstQuantity: 1, Revision: 3, Generation: 3})
 		expect.Equal(t, "quantity", expect.Must(p.Restock(p.ctx, "a", "r", 2)).Quantity, 3)
 		next.Buyer, next.Generation = "ann", 3
 		p.record("[true]", next)
@@ -147,7 +147,7 @@ func TestLongListsWithOneConnection(t *testing.T) {
 		p.db.SetMaxOpenConns(1)
 		ids := expect.Numbered("id", count)
 		p.create(stock.Item{ID: ids[count-1]})
-		_, err := p.Create(p.ctx, plenty(ids...), 1)
+		_, err := p.Create(p.ctx, plenty(ids...), "test", 1)
 		expect.Text(t, err, fmt.Sprintf("conflict: item %q", ids[count-1]))
 		expect.Equal(t, "items after a conflict", p.number("SELECT COUNT(*) FROM redlatch_stock_items"), 1)
 		expect.Equal(t, "added", len(p.create(plenty(ids[:count-1]...)...)), count-1)
