@@ -63,37 +63,11 @@ func (f *stockFlags) check(cmd *cobra.Command, _ []string) error {
 type shop struct {
 	*stock.Shelf
 	store *sqlstore.Store // nil without a database
-	// redisOnly is a shelf without the store, so it rebuilds nothing.
-	redisOnly *stock.Shelf
 }
 
-// errAbsent means that only the database has an item.
-var errAbsent = errors.New(`is in the database, but not in Redis; check --prefix, or if Redis has lost its data, use "redlatch stock reconcile --repair"`)
-
-// checkPairing fails unless the item under this prefix may be the database's. A shelf would rebuild it regardless: under a
-// mistyped prefix as a second copy of the sale, and over an item that has no database, whose sales would be lost.
-func (s shop) checkPairing(ctx context.Context, item string) error {
-	if s.store == nil {
-		return nil
-	}
-	status, err := s.redisOnly.Status(ctx, item)
-	switch {
-	case errors.Is(err, stock.ErrNoItem):
-		if stored, err := s.store.Item(ctx, item); err != nil || stored.Removed {
-			return cmp.Or(err, stock.ErrNoItem)
-		}
-		return fmt.Errorf("item %q %w", item, errAbsent)
-	case err == nil && !status.Stored && !termsLost(status):
-		return fmt.Errorf("item %q has no database; check --prefix, or use neither --db nor %s", item, dbVariable)
-	}
-	return err
-}
-
-// status is Shelf.Status behind checkPairing, with errors in the command's terms.
-func (s shop) status(ctx context.Context, item string) (status stock.Status, err error) {
-	if err = s.checkPairing(ctx, item); err == nil {
-		status, err = s.Status(ctx, item)
-	}
+// status is Shelf.Status with errors in the command's terms.
+func (s shop) status(ctx context.Context, item string) (stock.Status, error) {
+	status, err := s.Status(ctx, item)
 	return status, s.explain(ctx, item, err)
 }
 
@@ -112,8 +86,8 @@ func (f *stockFlags) run(ctx context.Context, create bool, work stockWork) error
 		}
 	}()
 	return inspect(ctx, f.server, func(client *redlatch.Client) (_ *stock.Shelf, err error) {
-		if s.redisOnly, err = stock.New(client, stock.Config{}); err != nil || f.givenDB() == "" {
-			return s.redisOnly, err
+		if f.givenDB() == "" {
+			return stock.New(client, stock.Config{})
 		}
 		if s.store, err = f.openStore(ctx, create); err != nil {
 			return nil, err

@@ -21,8 +21,6 @@ func (s shop) explain(ctx context.Context, item string, err error) error {
 		return fmt.Errorf(`there is no item %q; "redlatch stock list" shows the ids, and --prefix and --db say where to look`, item)
 	case errors.Is(err, stock.ErrStoreMismatch) && s.store == nil:
 		return fmt.Errorf("item %q records its sales in a database; %s", item, giveDB)
-	case errors.Is(err, stock.ErrStoreMismatch):
-		return fmt.Errorf("item %q is in Redis but not in this database; check --db and --table, or if the item has no database, use neither --db nor %s", item, dbVariable)
 	case errors.Is(err, stock.ErrStopped):
 		status, _ := s.Status(ctx, item)
 		return fmt.Errorf("item %q is stopped, because Redis may have lost sales of it; %s", item, newItemView(status).cure())
@@ -48,6 +46,8 @@ var (
 
 	stockTerms = strings.NewReplacer(
 		" ("+stock.ErrUnknownOutcome.Error()+")", "", stock.ErrConflict.Error()+": ", "", stock.ErrInvalid.Error()+": ", "",
+		stock.ErrStoreMismatch.Error()+": ", "", "was created without a store; use a shelf without one", "has no database; use neither --db nor "+dbVariable,
+		"this store; give the database", "this database; give the --db and --table", "the store", "the database", "under the prefix", "under --prefix",
 		context.Canceled.Error(), "interrupted", stock.ErrStoreFailed.Error(), "the database failed", "sqlstore: ", "", "redlatch: ", "",
 		"the tables of sqlstore.Schema exist or can be created", `the tables exist; only "redlatch stock load" makes them`,
 		"; for settings of your own, use sqlstore.New", "", "Config.Table", "--table",

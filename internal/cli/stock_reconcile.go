@@ -85,15 +85,12 @@ func (s shop) reconcile(ctx context.Context, ids []string, repair bool) (view, e
 	case slices.ContainsFunc(reports, func(r reportView) bool { return r.Remaining > 0 }):
 		return reports, &exitError{exitDiffers, errors.New(either(repair,
 			"differences remain that a repair cannot mend; run the command without --repair to see them",
-			"Redis and the database differ; if --prefix and --db are right, --repair mends that"))}
+			"Redis and the database differ; --repair mends that"))}
 	}
 	return reports, nil
 }
 
 func (s shop) examine(ctx context.Context, id string, repair bool) (reportView, error) {
-	if err := s.checkPairing(ctx, id); err != nil && !errors.Is(err, errAbsent) { // that is a difference like any other
-		return reportView{}, err
-	}
 	report, err := either(repair, s.Reconcile, s.Audit)(ctx, id)
 	left := report
 	if err == nil && repair && report.Count > 0 { // no repair takes back units that were oversold

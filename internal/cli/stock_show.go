@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,9 +12,6 @@ import (
 
 	"github.com/redlatch/redlatch/stock"
 )
-
-// absent is the phase of an item that only the database has.
-const absent stock.Phase = "absent"
 
 func newStockList(f *stockFlags) *cobra.Command {
 	return &cobra.Command{
@@ -45,22 +41,10 @@ func newStockShow(f *stockFlags) *cobra.Command {
 	}
 }
 
-// list rebuilds nothing, as the prefix may be the wrong one.
 func (s shop) list(ctx context.Context) (view, error) {
-	statuses, err := s.redisOnly.List(ctx)
+	statuses, err := s.List(ctx)
 	if err != nil {
 		return nil, reword(err)
-	}
-	if s.store != nil {
-		stored, err := s.storedIDs(ctx, nil)
-		if err != nil {
-			return nil, err
-		}
-		for _, id := range stored {
-			statuses = append(statuses, stock.Status{Item: stock.Item{ID: id}, Phase: absent, Stored: true})
-		}
-		slices.SortStableFunc(statuses, func(a, b stock.Status) int { return cmp.Compare(a.ID, b.ID) })
-		statuses = slices.CompactFunc(statuses, func(a, b stock.Status) bool { return a.ID == b.ID }) // Redis's comes first
 	}
 	list := make(itemsView, len(statuses))
 	for i, status := range statuses {
@@ -78,9 +62,6 @@ func (s shop) show(ctx context.Context, item string) (view, error) {
 }
 
 func (s shop) showOrder(ctx context.Context, item, id string) (view, error) {
-	if err := s.checkPairing(ctx, item); err != nil {
-		return nil, s.explain(ctx, item, err)
-	}
 	o, err := s.Order(ctx, item, id)
 	if errors.Is(err, stock.ErrNoOrder) {
 		return nil, fmt.Errorf("item %q has no order %q; it was never accepted, or its hold was lost with Redis's data", item, id)
@@ -164,14 +145,8 @@ func (list itemsView) text() []string {
 	for _, v := range list {
 		lines = append(lines, v.row())
 	}
-	has := func(phase stock.Phase) bool {
-		return slices.ContainsFunc(list, func(v itemView) bool { return v.Phase == phase })
-	}
-	if has(stock.Stopped) {
+	if slices.ContainsFunc(list, func(v itemView) bool { return v.Phase == stock.Stopped }) {
 		lines = append(lines, "", `Redis may have lost sales of a stopped item; "redlatch stock show ITEM" says what to do.`)
-	}
-	if has(absent) {
-		lines = append(lines, "", "An absent item "+errAbsent.Error()+".")
 	}
 	return lines
 }

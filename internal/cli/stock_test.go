@@ -180,9 +180,9 @@ func TestReconcileCountsTheCommitsUnderWay(t *testing.T) {
 func TestAWrongPrefixGetsNoCopyOfTheSale(t *testing.T) {
 	t.Parallel()
 	s := newStall(t, true)
-	s.run("list", "--prefix", "typo").want(t, 0, "mug absent ? ? ?", "check --prefix")
-	for _, args := range []string{"show mug", "show mug o1", "restock mug 1 --id n1"} {
-		s.run(strings.Fields(args+" --prefix typo")...).want(t, exitFailed, `item "mug" is in the database, but not in Redis; check --prefix`)
+	s.load(twoItems, "--prefix", "typo").want(t, exitFailed, "line 2", `under --prefix`, `not "typo"`)
+	for _, args := range []string{"list", "show mug", "show mug o1", "restock mug 1 --id n1", "reconcile --all --repair"} {
+		s.run(strings.Fields(args+" --prefix typo")...).want(t, exitFailed, "under --prefix", `not "typo"`)
 	}
 	if keys := s.Do("KEYS", "typo*mug"); keys != "[]" {
 		t.Fatalf("the wrong prefix has %s", keys)
@@ -197,9 +197,9 @@ func TestADatabaseDoesNotTakeOverAnItemThatHasNone(t *testing.T) {
 	t.Parallel()
 	s, other := newStall(t, false), newStall(t, true)
 	s.sell("mug", "o1", "Ann")
-	s.run("list", "--db", other.db).want(t, 0, "mug open 3 1 0 2 - no")
-	s.run("show", "mug", "--db", other.db).want(t, exitFailed, `item "mug" has no database`)
-	s.run("reconcile", "mug", "--repair", "--db", other.db).want(t, exitFailed, `item "mug" has no database`)
+	s.run("show", "mug", "--db", other.db).want(t, exitFailed, `"mug" has no database`)
+	s.run("reconcile", "mug", "--repair", "--db", other.db).want(t, exitFailed, `"mug" has no database`)
+	s.run("list").want(t, 0, "mug open 3 1 0 2 - no")
 }
 
 func TestAnInterruptLeavesNoClaimBehind(t *testing.T) {
