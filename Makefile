@@ -4,8 +4,8 @@ LINT := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 # The race detector needs cgo, which Go turns off if it finds no C compiler.
 RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race,$(info No C compiler or no cgo: testing without the race detector.))
 
-# The tests of SQL take in SQLite, which is slow to compile for each system.
-WITHOUT_SQL = $(filter-out %/outbox %/sqltest,$(shell go list ./...))
+# Vetting for another system compiles every import for it, SQLite included, and needs no good code.
+UNOPTIMIZED = -gcflags='all=-N -l'
 
 .PHONY: test test-all bench lint
 
@@ -30,8 +30,8 @@ lint: $(LINT)
 	cd bench && $(LINT) run ./...
 	go vet -tags sqlservers ./...
 	go -C bench vet ./...
-	GOOS=darwin go vet $(WITHOUT_SQL)
-	GOOS=windows go vet $(WITHOUT_SQL)
+	GOOS=darwin go vet $(UNOPTIMIZED) ./...
+	GOOS=windows go vet $(UNOPTIMIZED) ./...
 	go mod tidy -diff
 	go -C bench mod tidy -diff
 

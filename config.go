@@ -25,7 +25,7 @@ const (
 
 // Config configures a Client. The zero value is ready to use.
 type Config struct {
-	// Prefix starts every key and channel, followed by a colon. Clients share locks and caches if they share a prefix.
+	// Prefix starts every key and channel, followed by a colon. Clients share their state if they share a prefix.
 	// It may have up to 256 bytes, and no braces. The default is "redlatch".
 	Prefix string
 

@@ -25,6 +25,7 @@ func stockSetups() []setup[shop] {
 		{"a script per purchase, rueidis", false, scriptShop(onRueidis)},
 		{"a script per purchase, go-redis", false, scriptShop(onGoRedis(plain))},
 		{"a script per purchase, go-redis auto-pipelined", false, scriptShop(onGoRedis(autoPipelined))},
+		{"a script per purchase, go-redis full duplex", false, scriptShop(onGoRedis(fullDuplex))},
 	}
 }
 

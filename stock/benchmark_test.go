@@ -24,11 +24,7 @@ func BenchmarkStoredSales(b *testing.B) {
 	client := expect.Must(redlatch.Open(ctx, server.URL(), redlatch.Config{Prefix: "test", Logger: slog.New(slog.DiscardHandler)}))
 	defer client.Close()
 	for _, kind := range sqltest.Kinds() {
-		d := sqltest.New(b, sqltest.SQLite)
-		if kind != sqltest.SQLite {
-			d = sqltest.Start(b, kind).Database
-		}
-		store := expect.Must(sqlstore.Open(ctx, d.URL, sqlstore.Config{}))
+		store := expect.Must(sqlstore.Open(ctx, sqltest.Durable(b, kind).URL, sqlstore.Config{}))
 		b.Cleanup(func() { _ = store.Close() })
 		shelf := expect.Must(stock.New(client, stock.Config{Store: store}))
 

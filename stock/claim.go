@@ -21,7 +21,7 @@ const (
 	// A claim lasts for the client's MaxLease, within these bounds. Nothing's safety rests on it.
 	shortestClaim, longestClaim = time.Second, time.Minute
 	// patchFields is the most fields in one patch.
-	patchFields = 500
+	patchFields = 250
 	// mostLosses is how often one piece of work starts again after losing its claim.
 	mostLosses = 3
 )

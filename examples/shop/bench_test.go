@@ -39,7 +39,7 @@ func BenchmarkHTTP(b *testing.B) {
 }
 
 func benchShop(b *testing.B, kind sqltest.Kind, quantity string) *instance {
-	s := sale{redistest.Start(b), sqltest.New(b, kind)}
+	s := sale{redistest.Start(b), sqltest.Durable(b, kind)}
 	return spawn(b, os.Kill, s.flags("-quantity", quantity, "-hold", "1h", "-max-lease", "10s")...)
 }
 

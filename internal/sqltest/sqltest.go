@@ -94,6 +94,15 @@ func New(t testing.TB, kind Kind) Database {
 	return servers[kind].newDatabase(t)
 }
 
+// Durable is New with commits that reach the disk when it is opened by its URL, for benchmarks.
+func Durable(t testing.TB, kind Kind) Database {
+	t.Helper()
+	if kind == SQLite {
+		return New(t, kind)
+	}
+	return Start(t, kind).Database
+}
+
 // Open returns a new pool, as another process would have. It is closed with the test.
 func (d Database) Open(t testing.TB) *sql.DB {
 	t.Helper()

@@ -28,7 +28,7 @@ end
 
 local reply = {'', item.was}
 if action == 'scan' then
-  local page = call('HSCAN', item.key, ARGV[7], 'COUNT', 500)
+  local page = call('HSCAN', item.key, ARGV[7], 'COUNT', 250)
   reply[3] = page[1]
   for i, text in ipairs(page[2]) do reply[3 + i] = text end
 elseif action == 'patch' then
