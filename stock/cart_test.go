@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/redlatch/redlatch/internal/expect"
+	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/stock"
 )
 
@@ -182,4 +183,33 @@ func TestCartWhoseOtherItemIsRemovedEndsAsTheStoreHasIt(t *testing.T) {
 		expect.Is(t, p.Confirm(p.ctx, "b", "o"), want)
 		p.wantLevels("b", int64(1-sold), 0, int64(sold))
 	}
+}
+
+func TestAuditInTheWayDoesNotDenyACartThatTheStoreHas(t *testing.T) {
+	t.Parallel()
+	store := newGatedStore(t)
+	direct, server := fresh(t, long, stock.Config{Store: store})
+	proxy := redistest.NewProxy(t, server.Addr)
+	p := newPeer(t, proxy.Addr, long, stock.Config{Store: store})
+	p.create("a", 1, 0)
+	p.create("b", 1, 0)
+	expect.Nil(t, p.tryCart(cart("o", "a", "b")))
+	store.afterRecord.fail()
+	expect.Is(t, p.Confirm(p.ctx, "a", "o"), stock.ErrUnknownOutcome)
+	expect.Must(p.Reconcile(p.ctx, "b"))
+	expect.Nil(t, p.Remove(p.ctx, "b"))
+
+	asked := store.afterNoItem.arm()
+	confirm := background(func() error { return p.Confirm(p.ctx, "a", "o") })
+	expect.Event(t, asked.reached)
+	auditing := store.afterSales.arm()
+	audit := background(func() error { _, err := direct.Audit(p.ctx, "a"); return err })
+	expect.Event(t, auditing.reached)
+	void := proxy.Once(redistest.HoldReply, "\r\nvoid\r\n")
+	asked.outcome <- nil
+	expect.Event(t, void.Struck)
+	auditing.outcome <- nil
+	expect.Nil(t, expect.Event(t, audit))
+	void.Release()
+	expect.Nil(t, expect.Event(t, confirm))
 }

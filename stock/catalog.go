@@ -52,6 +52,9 @@ func (s *Shelf) visit(ctx context.Context, action string, entries []entry) (repo
 		keys, seen := s.locate(ids)
 		reply, err := s.callCatalog(ctx, action, keys, func(call *script.Call) {
 			for i, e := range some {
+				if e.generation == "" && s.sawStored(e.id) {
+					e.generation = "1"
+				}
 				call.Int(seen[i]).Text(e.text).Text(e.generation)
 			}
 		})

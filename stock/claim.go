@@ -65,14 +65,14 @@ func (s *Shelf) claimLength() time.Duration {
 
 // withClaim runs work under a claim that it keeps renewed. Unless work ends the claim, the item is left as it was found, or
 // stopped if it has been patched.
-func (s *Shelf) withClaim(ctx context.Context, item string, work func(context.Context, *claim) error) error {
+func (s *Shelf) withClaim(ctx context.Context, item string, evenIfAbsent bool, work func(context.Context, *claim) error) error {
 	if err := s.refusal(ctx); err != nil {
 		return err
 	}
 	c := &claim{shelf: s, item: item, id: rand.Text(), length: s.claimLength()}
 	s.claims.Add(1)
 	defer c.release(ctx) // also if the reply to take is lost
-	found, texts, err := c.act(ctx, "take")
+	found, texts, err := c.act(ctx, "take", strconv.FormatBool(evenIfAbsent))
 	if err != nil {
 		return err
 	}
@@ -89,8 +89,8 @@ func (s *Shelf) withClaim(ctx context.Context, item string, work func(context.Co
 }
 
 // awaitClaim is withClaim that waits its turn, and starts again if the claim is lost.
-func (s *Shelf) awaitClaim(ctx context.Context, item string, work func(context.Context, *claim) error) error {
-	return s.persist(ctx, item, func() error { return s.withClaim(ctx, item, work) })
+func (s *Shelf) awaitClaim(ctx context.Context, item string, evenIfAbsent bool, work func(context.Context, *claim) error) error {
+	return s.persist(ctx, item, func() error { return s.withClaim(ctx, item, evenIfAbsent, work) })
 }
 
 // persist repeats an attempt for as long as the item is claimed, and a few times if its own claim is lost.
@@ -148,12 +148,14 @@ func (c *claim) act(ctx context.Context, action string, args ...string) (*report
 		return nil, nil, err
 	case reports[0].status == foreign:
 		return nil, nil, foreignItem(c.item)
-	case texts[1] == "" && action == "take":
-		return nil, nil, errClaimed
-	case texts[1] == "" && (action != "open" || reports[0].status != live): // else the reply to an earlier open was lost
-		return nil, nil, errClaimLost
+	case texts[1] != "":
+		return reports[0], texts[1:], nil
+	case action != "take":
+		return reports[0], nil, errClaimLost
+	case reports[0].status == absent:
+		return nil, nil, noItem(c.item)
 	}
-	return reports[0], texts[1:], nil
+	return nil, nil, errClaimed
 }
 
 // read returns the item's orders and buyers, by their fields.
@@ -188,8 +190,11 @@ func (c *claim) carryOut(ctx context.Context, p *plan, generation int64) error {
 			return err
 		}
 	}
-	_, _, err := c.act(ctx, "open", p.terms.String(), strconv.FormatInt(generation, 10),
+	r, _, err := c.act(ctx, "open", p.terms.String(), strconv.FormatInt(generation, 10),
 		strconv.FormatInt(p.held, 10), strconv.FormatInt(p.sold, 10), strconv.Itoa(len(p.pending)))
+	if errors.Is(err, errClaimLost) && r.status == live && r.generation == generation && r.revision >= p.terms.revision {
+		err = nil // it was opened by a request whose reply was lost
+	}
 	c.ended = err == nil
 	return err
 }

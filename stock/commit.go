@@ -95,7 +95,7 @@ func (s *Shelf) current(ctx context.Context, lines []line) (bool, error) {
 
 // void stops an item, unless it has been rebuilt since the report.
 func (s *Shelf) void(ctx context.Context, item string, r *report) error {
-	_, _, err := s.send(ctx, verbVoid, line{item: item, text: strconv.FormatInt(r.generation, 10)})
+	_, err := s.do(ctx, verbVoid, line{item: item, text: strconv.FormatInt(r.generation, 10)})
 	return err
 }
 

@@ -81,7 +81,7 @@ func checkExisting(item Item, r *report) error {
 		return needsStore(item.ID)
 	case r.status != live && !r.retired():
 		return stoppedItem(item.ID, r)
-	case r.first == item.Quantity && r.perBuyer == item.PerBuyer:
+	case (r.first == item.Quantity || r.first == unknownQuantity) && r.perBuyer == item.PerBuyer:
 		return nil
 	case r.retired():
 		return fmt.Errorf("%w: item %q is the id of a finished sale of %d units; use another id, or Remove that one", ErrConflict, item.ID, r.first)
@@ -145,7 +145,7 @@ func (s *Shelf) createStored(ctx context.Context, items []Item, reports []*repor
 func (s *Shelf) storedItem(ctx context.Context, id string, r *report) (StoredItem, error) {
 	item, err := fromStore(ctx, func(ctx context.Context) (StoredItem, error) { return s.store.Item(ctx, id) })
 	switch missing := errors.Is(err, ErrNoItem); {
-	case missing && r.status == absent:
+	case missing && r.status == absent, r.retired():
 		return item, noItem(id)
 	case missing && r.generation != 0, err == nil && !related(r.generation, item.Generation):
 		return item, fmt.Errorf("%w: %q is in Redis but not in this store; give the database that it was created with", ErrStoreMismatch, id)
@@ -169,5 +169,9 @@ func related(inRedis, inStore int64) bool {
 }
 
 func newEntry(item StoredItem) entry {
-	return entry{item.ID, termsOf(item).String(), strconv.FormatInt(item.Generation, 10)}
+	e := entry{id: item.ID, text: termsOf(item).String()}
+	if item.Generation != 0 {
+		e.generation = strconv.FormatInt(item.Generation, 10)
+	}
+	return e
 }

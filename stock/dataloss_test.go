@@ -104,6 +104,11 @@ func TestEvictedItemIsKnownAsLostToANewcomer(t *testing.T) {
 	server.Do("DEL", skuKey)
 	b := newPeer(t, server.Addr, long, stock.Config{})
 	expect.Is(t, b.Create(b.ctx, stock.Item{ID: "sku", Quantity: 1}), stock.ErrStopped)
+	server.Do("DEL", skuKey)
+	expect.Is(t, b.with(stock.Config{Store: newGatedStore(t)}).Create(b.ctx, stock.Item{ID: "sku", Quantity: 1}), stock.ErrStoreMismatch)
+	expect.Nil(t, b.Resume(b.ctx, stock.Item{ID: "sku", Quantity: 5}, 0)) // it had been restocked
+	b.create("sku", 1, 0)
+	b.wantLevels("sku", 5, 0, 0)
 	expect.Nil(t, b.Remove(b.ctx, "sku"))
 	a.create("sku", 2, 0)
 }
@@ -287,9 +292,16 @@ func TestLostItemOfAStoreIsNotResumedWithoutIt(t *testing.T) {
 	server.Do("DEL", skuKey)
 	expect.Is(t, bare.Resume(bare.ctx, stock.Item{ID: "sku", Quantity: 1}, 0), stock.ErrStoreMismatch)
 	server.Do("FLUSHALL")
-	expect.Must(stored.Audit(bare.ctx, "sku"))
 	expect.Is(t, bare.Resume(bare.ctx, stock.Item{ID: "sku", Quantity: 1}, 0), stock.ErrStoreMismatch)
+	server.Do("FLUSHALL")
+	expect.Must(stored.Audit(bare.ctx, "sku"))
+	newcomer := bare.with(stock.Config{})
+	expect.Is(t, newcomer.Resume(bare.ctx, stock.Item{ID: "sku", Quantity: 1}, 0), stock.ErrStoreMismatch)
 	stored.wantLevels("sku", 1, 0, 0)
+
+	// The way out if the database is gone.
+	server.Do(append([]string{"DEL"}, stored.Keys("sku")...)...)
+	bare.with(stock.Config{Store: newGatedStore(t)}).create("sku", 2, 0)
 }
 
 func TestItemInUseIsListedAgainAfterTheCatalogIsLost(t *testing.T) {

@@ -254,8 +254,8 @@ func (g *gate) pass(ctx context.Context) error {
 // gatedStore is a real store with gates.
 type gatedStore struct {
 	stock.Store
-	beforeRecord, afterRecord, afterSales, afterRemove gate
-	records, fences                                    atomic.Int64
+	beforeRecord, afterRecord, afterSales, afterRemove, afterNoItem gate
+	records, fences                                                 atomic.Int64
 }
 
 func newGatedStore(t *testing.T) *gatedStore {
@@ -270,6 +270,15 @@ func (s *gatedStore) Record(ctx context.Context, groups [][]stock.Sale) ([]bool,
 	}
 	accepted, err := s.Store.Record(ctx, groups)
 	return accepted, errors.Join(err, s.afterRecord.pass(ctx))
+}
+
+// Item has a gate only for a removed item.
+func (s *gatedStore) Item(ctx context.Context, id string) (stock.StoredItem, error) {
+	item, err := s.Store.Item(ctx, id)
+	if item.Removed {
+		err = s.afterNoItem.pass(ctx)
+	}
+	return item, err
 }
 
 func (s *gatedStore) Fence(ctx context.Context, id string) (stock.StoredItem, error) {

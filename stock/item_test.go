@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/stock"
@@ -39,6 +41,21 @@ func TestRestockCountsOnceForEachID(t *testing.T) {
 		expect.Is(t, p.Restock(p.ctx, "sku", "r1", 4), stock.ErrConflict)
 		p.wantLevels("sku", 30, 0, 0)
 	})
+}
+
+func TestRestockIsNotRepeatedByACallThatReadTheTermsJustAfterIt(t *testing.T) {
+	t.Parallel()
+	direct, server := fresh(t, long, stock.Config{})
+	direct.create("sku", 0, 0)
+	direct.wantLevels("sku", 0, 0, 0) // loads the script
+	proxy := redistest.NewProxy(t, server.Addr)
+	p, fault := newPeer(t, proxy.Addr, long, stock.Config{}), proxy.Once(redistest.HoldRequest, "\r\namend\r\n")
+	restock := background(func() error { return p.Restock(p.ctx, "sku", "r", 3) })
+	expect.Event(t, fault.Struck)
+	server.Do("HSET", skuKey, "rr", "3") // as if the terms that it has read had included the restock
+	fault.Release()
+	expect.Nil(t, expect.Event(t, restock))
+	p.wantLevels("sku", 0, 0, 0)
 }
 
 func TestOpeningAndClosingTimes(t *testing.T) {
@@ -120,6 +137,32 @@ func TestCreateAtStartUpRefillsNoFinishedSale(t *testing.T) {
 		expect.Nil(t, p.Remove(p.ctx, "sku"))
 		p.create("sku", 2, 0)
 		p.wantLevels("sku", 2, 0, 0)
+	})
+}
+
+func TestShelvesThatRetireAnItemAtOnceDoNotBringItBack(t *testing.T) {
+	bothWays(t, func(t *testing.T, config stock.Config) {
+		p, server := fresh(t, long, config)
+		item := stock.Item{ID: "sku", Quantity: 1, Closes: time.Now(), Retention: moment}
+		expect.Nil(t, p.Create(p.ctx, item))
+		proxy := redistest.NewProxy(t, server.Addr)
+		take := proxy.Once(redistest.HoldRequest, "\r\ntake\r\n")
+		peerOn(t, redis.NewClient(&redis.Options{Addr: proxy.Addr, ReadTimeout: -1}), brisk, config)
+		expect.Event(t, take.Struck)
+		newPeer(t, server.Addr, brisk, config)
+		redistest.Eventually(t, "the item is gone", func() bool { return server.Do("EXISTS", skuKey) == "0" })
+		nextRound := proxy.Once(redistest.HoldRequest, "\r\nsurvey\r\n")
+		take.Release()
+		expect.Event(t, nextRound.Struck)
+		nextRound.Release()
+
+		item.Closes = time.Time{}
+		expect.Nil(t, p.Create(p.ctx, item))
+		expect.Is(t, p.try("o", "o", 1), stock.ErrNoItem)
+		if config.Store != nil {
+			_, err := p.Audit(p.ctx, "sku")
+			expect.Is(t, err, stock.ErrNoItem)
+		}
 	})
 }
 

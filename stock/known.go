@@ -12,6 +12,7 @@ import (
 type known struct {
 	key     string
 	witness epoch.Witness
+	stored  bool
 	due     int64 // when it needs a visit, on the server's clock, or 0
 }
 
@@ -70,9 +71,15 @@ func (s *Shelf) remember(id string, r *report) {
 		s.known[strings.Clone(id)] = k
 	}
 	if r.clock >= k.witness.Seen() {
-		k.due = r.due
+		k.due, k.stored = r.due, r.generation != 0
 	}
 	k.witness.Saw(r.clock)
+}
+
+func (s *Shelf) sawStored(id string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.known[id] != nil && s.known[id].stored
 }
 
 // forget drops an item that was found removed, unless it has been seen anew since the given clock.

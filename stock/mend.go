@@ -78,7 +78,7 @@ func (s *Shelf) rebuild(ctx context.Context, id string, r *report) error {
 	} else if item.Removed && r.status == absent {
 		return noItem(id)
 	}
-	return s.withClaim(ctx, id, func(ctx context.Context, c *claim) error {
+	return s.withClaim(ctx, id, true, func(ctx context.Context, c *claim) error {
 		if c.wasLive {
 			return nil // another client was quicker
 		}

@@ -51,7 +51,7 @@ func (p *plan) addSale(sale Sale) {
 	p.events = p.events || sale.Events
 	same := ok && have.quantity == want.quantity && have.buyer == want.buyer
 	if same {
-		want.cart, want.deadline = have.cart, have.deadline
+		want.deadline = have.deadline
 	}
 	switch change := string([]byte{have.letter, want.letter}); {
 	case same && change == "us":
@@ -97,7 +97,7 @@ func (p *plan) addRest(stored bool, now int64) {
 		case !fits && want.state() == Refunding:
 			want.letter = 'r'
 		case !fits:
-			want.letter = 'x'
+			want.letter, want.cart = 'x', ""
 		case want.state() == Sold:
 			want.letter = 'p'
 		}

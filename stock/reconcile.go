@@ -64,7 +64,7 @@ func (s *Shelf) examine(ctx context.Context, item string, method func(*claim, co
 	if stored, err := s.storedItem(ctx, item, reports[0]); err != nil || stored.Removed {
 		return report, nil, cmp.Or(err, noItem(item))
 	}
-	err = s.awaitClaim(ctx, item, func(ctx context.Context, c *claim) (err error) {
+	err = s.awaitClaim(ctx, item, true, func(ctx context.Context, c *claim) (err error) {
 		if p, err = method(c, ctx); err == nil {
 			report = Report{item, c.found.levels(), p.terms.levels(p.held, p.sold), p.sales, int(c.found.pending), p.count, p.differences}
 		}

@@ -9,7 +9,8 @@ import (
 // Remove deletes an item and its orders from Redis, which frees their memory in the background. A repeat is no error. It fails
 // with ErrConflict while units are held or a refund is under way, or while the item has events that this shelf cannot deliver.
 //
-// Without a Store, the id is free for a new item afterwards. A Store keeps the sales, and if there are any, the id stays taken.
+// Without a Store, the id is free for a new item afterwards. A Store keeps the sales, and if there are any, the id stays taken: a
+// repeat of its Create does nothing, and any other is an ErrConflict.
 func (s *Shelf) Remove(ctx context.Context, item string) error {
 	err := s.remove(ctx, item, "remove")
 	if errors.Is(err, ErrNoItem) { // but the catalog may have it as retired
@@ -33,7 +34,7 @@ func (s *Shelf) remove(ctx context.Context, item, action string) error {
 			return err
 		}
 	}
-	return cutShort(s.awaitClaim(ctx, item, func(ctx context.Context, c *claim) error {
+	return cutShort(s.awaitClaim(ctx, item, false, func(ctx context.Context, c *claim) error {
 		if err := s.checkIdle(item, c.found, c.wasLive); err != nil || action == "retire" && !c.found.finished() {
 			return err
 		}

@@ -6,12 +6,15 @@ import (
 	"fmt"
 )
 
+// unknownQuantity stands for a first quantity that Redis has lost. A repeated Create may then give any.
+const unknownQuantity = MaxQuantity + 1
+
 // Resume puts a stopped item back on sale, on a shelf with no Store. item is what it should be, with restocks in its Quantity;
 // Status has what Redis kept. sold is the number of units that were sold and not refunded, by your own records. Too low a
 // number oversells.
 //
 // Orders that Redis kept stay as they are, and its holds as far as they fit. Those that it lost are unknown from now on, and do
-// not count towards PerBuyer. An item that is not stopped gives ErrConflict; one that is gone without a trace is made anew.
+// not count towards PerBuyer; nor are lost restocks known as repeats. An item that is not stopped gives ErrConflict; one that is gone without a trace is made anew.
 func (s *Shelf) Resume(ctx context.Context, item Item, sold int64) error {
 	if err := cmp.Or(item.Validate(), checkQuantity("the number sold", sold, 0)); err != nil {
 		return err
@@ -31,7 +34,7 @@ func (s *Shelf) Resume(ctx context.Context, item Item, sold int64) error {
 	if err := checkStopped(item.ID, reports[0], reports[0].status == live); err != nil {
 		return err
 	}
-	if err := s.awaitClaim(ctx, item.ID, func(ctx context.Context, c *claim) error { return c.resume(ctx, item, sold) }); err != nil {
+	if err := s.awaitClaim(ctx, item.ID, true, func(ctx context.Context, c *claim) error { return c.resume(ctx, item, sold) }); err != nil {
 		return cutShort(err)
 	}
 	_, _ = s.vouch(ctx, item.ID) // lists it; tending does if this fails
@@ -66,7 +69,7 @@ func (c *claim) resume(ctx context.Context, item Item, sold int64) error {
 		return fmt.Errorf("%w: Redis still has sales of %d units of item %q; give at least that, and repeat any refund that it lost",
 			ErrConflict, recorded, c.item)
 	}
-	first := item.Quantity
+	first := unknownQuantity
 	if c.found.revision != 0 {
 		first = c.found.first // so that a repeated Create is still no conflict
 	}

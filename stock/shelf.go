@@ -66,7 +66,7 @@ type Shelf struct {
 	catalog   epoch.Witness
 	claims    *claims
 
-	mu       sync.Mutex // guards the rest, and the due of each known
+	mu       sync.Mutex // guards the rest, and what each known has but its witness
 	known    map[string]*known
 	mending  map[string]*flight
 	relaying map[string]*flight

@@ -346,3 +346,18 @@ func TestStoreServesNoOtherPrefixAndTakesOverNoItemThatHasNone(t *testing.T) {
 	bare.wantLevels("sku", 4, 0, 1)
 	expect.Equal(t, "rebuilds", store.fences.Load(), 0)
 }
+
+func TestReconcileWhoseClaimLapsesStartsAgain(t *testing.T) {
+	t.Parallel()
+	store := newGatedStore(t)
+	p, server := fresh(t, long, stock.Config{Store: store})
+	p.create("sku", 1, 0)
+	expect.Must(store.Restock(p.ctx, "sku", "r", 5)) // which never reached Redis
+	stop := store.afterSales.arm()
+	done := background(func() error { _, err := p.Reconcile(p.ctx, "sku"); return err })
+	expect.Event(t, stop.reached)
+	server.Do("HSET", skuKey, "halt", strings.Fields(server.Do("HGET", skuKey, "halt"))[0]+" 1 live")
+	stop.outcome <- nil
+	expect.Nil(t, expect.Event(t, done))
+	p.wantLevels("sku", 6, 0, 0)
+}

@@ -35,8 +35,8 @@ func (s *Shelf) tend(ctx context.Context) {
 	})
 }
 
-// tendItem looks at an item, which reclaims its lapsed holds, and starts overdue commits and the relay of its events. It never
-// waits for a rebuild, which would hold up the other items.
+// tendItem looks at an item, which reclaims its lapsed holds, and starts overdue commits and the relay of its events. It leaves an
+// item that is claimed or being rebuilt, which would hold up the others.
 func (s *Shelf) tendItem(ctx context.Context, id string) {
 	for {
 		lines, _, err := s.send(ctx, verbLook, line{item: id})

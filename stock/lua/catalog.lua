@@ -5,9 +5,9 @@
 -- KEYS  the catalog; items
 -- ARGV  those of item.lua; the clock that the client has seen in the catalog; the lock table in its slot; the action; then
 --         survey  a cursor
---         vouch   for each item the clock that the client has seen there, and two empty arguments
---         create  the same, with its terms and its generation or 0
---         remove  the same, with the id of the client's claim and an empty one; so too retire
+--         vouch   for each item the clock that the client has seen there, an empty text, and 1 if it saw a store or else nothing
+--         create  the same, but with its terms and, if it has a store, its generation
+--         remove  as for vouch, with the id of the client's claim as the text; so too retire
 -- Reply the catalog's clock; now; when a new item may be made; then for survey the next cursor and the live items, or else the
 --       report of each item. A retired one is absent, with terms.
 --#include item.lua
@@ -41,26 +41,30 @@ local function visit(key, itemSeen, text, generation)
   local item, field = openItem(key, itemSeen), 'i' .. sub(key, #catalog + 2)
   local entry = call('HGET', catalog, field)
   local wanted, removed, terms = entry, match(entry or '', REMOVAL)
+  -- A rebuild that began just as the item was retired makes a hash with no terms, which must not hide that.
+  local retired = terms and terms ~= '' and not item.terms
   if (action == 'remove' or action == 'retire') and item.claim == text then
     call('UNLINK', key)
-    wanted = format('%d', math.max(item.clock, now)) .. (action == 'retire' and ' ' .. item.terms or '')
+    terms = action == 'retire' and item.terms or retired and terms
+    wanted = format('%d', math.max(item.clock, now)) .. (terms and ' ' .. terms or '')
     item = openItem(key, 0)
   elseif item.status == 'absent' then
     local lost = entry and not removed or itemSeen + 0 > (tonumber(removed or '') or 0)
-    if not lost and terms and terms ~= '' then
+    if retired and not lost then
       if action == 'remove' then wanted = removed else item.terms = terms end
     -- A store knows by itself whether an item is new. Without one, a pause gives clients time to vouch for lost items.
-    elseif action == 'create' and (hasStore and entry ~= 'stored' or not lost and not paused) then
+    elseif action == 'create' and (hasStore and (removed or not entry) or not lost and not paused) then
       begin(item, 0, hasStore and generation)
       readTerms(item, text)
       put(item, 'terms', text)
       item.status = 'live'
-    elseif lost and not hasStore then
-      begin(item, itemSeen, entry == 'stored' and '1')
+    elseif lost and (not hasStore or entry == 'live') then
+      begin(item, itemSeen, (entry == 'stored' or generation ~= '') and '1')
+      retired = false
       halt(item, 'stopped')
     end
   end
-  if item.clock then wanted = item.generation and 'stored' or 'live' end
+  if item.clock and not retired then wanted = item.generation and 'stored' or 'live' end
   save(item)
   if wanted ~= entry then
     entries[#entries + 1] = field

@@ -4,7 +4,7 @@
 --
 -- KEYS  the item
 -- ARGV  those of item.lua; the clock that the client has seen; the claim's id; its length; the action; the action's arguments
---         take
+--         take     true if an absent item is to be begun
 --         renew
 --         scan     a cursor
 --         patch    fields and their values
@@ -17,7 +17,8 @@
 local seen, id, length, action = ARGV[3], ARGV[4], ARGV[5] + 0, ARGV[6]
 local item = openItem(KEYS[1], seen)
 
-if action == 'take' and item.claim ~= id and item.status ~= 'claimed' and item.status ~= 'foreign' then
+local free = item.status ~= 'claimed' and item.status ~= 'foreign' and (item.status ~= 'absent' or ARGV[7] == 'true')
+if action == 'take' and item.claim ~= id and free then
   if item.status == 'absent' then begin(item, seen, hasStore and '1') end
   item.claim, item.was = id, (item.status == 'live' or item.status == 'unstored') and 'live' or 'stopped'
 end

@@ -5,6 +5,8 @@ local upkeep = {}
 function upkeep.amend(item, restock, text)
   local added, terms = match(text, '^(%d+) (.+)')
   if item.generation and not hasStore then return '!mismatch' end
+  -- The terms that the client read may be from after an earlier step of its batch did this very restock.
+  if restock ~= '' and get(item, restock) then return item.fields[restock] end
   if match(terms, '^%d+') + 0 <= match(item.terms, '^%d+') + 0 then return '!outdated' end
   readTerms(item, terms)
   put(item, 'terms', terms)
