@@ -4,10 +4,7 @@ LINT := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 # The race detector needs cgo, which Go turns off if it finds no C compiler.
 RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race,$(info No C compiler or no cgo: testing without the race detector.))
 
-# Vetting for another system compiles every import for it, SQLite included, and needs no good code.
-UNOPTIMIZED = -gcflags='all=-N -l'
-
-.PHONY: test test-all bench lint
+.PHONY: test test-all bench lint portable
 
 # Runs every test, on the server named by REDIS_SERVER, or on one that it finds or installs. Those of SQL run on SQLite.
 test:
@@ -30,10 +27,13 @@ lint: $(LINT)
 	cd bench && $(LINT) run ./...
 	go vet -tags sqlservers ./...
 	go -C bench vet ./...
-	GOOS=darwin go vet $(UNOPTIMIZED) ./...
-	GOOS=windows go vet $(UNOPTIMIZED) ./...
 	go mod tidy -diff
 	go -C bench mod tidy -diff
+
+# Vets for macOS and Windows. It compiles every import for each, SQLite included, which takes minutes even unoptimized.
+portable:
+	GOOS=darwin go vet -gcflags='all=-N -l' ./...
+	GOOS=windows go vet -gcflags='all=-N -l' ./...
 
 $(LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
