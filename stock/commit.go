@@ -14,6 +14,8 @@ import (
 const (
 	// commitGroups is the most orders in one transaction.
 	commitGroups = 2000
+	// mostReads keeps a crowd of refused callers from taking a connection each, from a pool that may have no limit.
+	mostReads = 4
 	// storeTimeout bounds a call of the store that no single caller owns. A fence has more to do: it adds up an item's sales.
 	storeTimeout, fenceTimeout = 30 * time.Second, 3 * time.Minute
 )

@@ -143,7 +143,15 @@ func (s *Shelf) createStored(ctx context.Context, items []Item, reports []*repor
 
 // storedItem reads from the store an item that Redis has reported on.
 func (s *Shelf) storedItem(ctx context.Context, id string, r *report) (StoredItem, error) {
-	item, err := fromStore(ctx, func(ctx context.Context) (StoredItem, error) { return s.store.Item(ctx, id) })
+	item, err := fromStore(ctx, func(ctx context.Context) (StoredItem, error) {
+		select {
+		case s.reading <- struct{}{}:
+			defer func() { <-s.reading }()
+			return s.store.Item(ctx, id)
+		case <-ctx.Done():
+			return StoredItem{}, ctx.Err()
+		}
+	})
 	switch missing := errors.Is(err, ErrNoItem); {
 	case missing && r.status == absent, r.retired():
 		return item, noItem(id)

@@ -63,6 +63,7 @@ type Shelf struct {
 	batcher   *batch.Batcher[*step]
 	commits   chan *commit
 	unsettled chan unsettled
+	reading   chan struct{} // has an element for each item that is being read from the store
 	catalog   epoch.Witness
 	claims    *claims
 
@@ -109,6 +110,7 @@ func New(client *redlatch.Client, config Config) (*Shelf, error) {
 	if s.store != nil {
 		s.abilities += "s"
 		s.commits, s.unsettled = make(chan *commit, commitGroups), make(chan unsettled, commitGroups)
+		s.reading = make(chan struct{}, mostReads)
 		c.Go(s.commitAll)
 		c.Go(s.followUp)
 	}

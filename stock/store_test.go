@@ -12,6 +12,7 @@ import (
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/internal/sqltest"
 	"github.com/redlatch/redlatch/stock"
+	"github.com/redlatch/redlatch/stock/sqlstore"
 )
 
 func TestConfirmWaitsForItsCommitAndOthersShareTheNext(t *testing.T) {
@@ -360,4 +361,18 @@ func TestReconcileWhoseClaimLapsesStartsAgain(t *testing.T) {
 	stop.outcome <- nil
 	expect.Nil(t, expect.Event(t, done))
 	p.wantLevels("sku", 6, 0, 0)
+}
+
+func TestFloodOfUnknownOrdersAndItemsTakesFewConnections(t *testing.T) {
+	t.Parallel()
+	db := sqltest.New(t, sqltest.SQLite).Open(t)
+	db.SetMaxIdleConns(1000) // so that each one ever opened stays
+	p, _ := fresh(t, long, stock.Config{Store: expect.Must(sqlstore.New(t.Context(), db, sqlstore.Config{}))})
+	p.create("sku", 1, 0)
+	together(t, expect.Numbered("o", 500), func(id string) error {
+		return errors.Join(unless(p.Confirm(p.ctx, "sku", id), stock.ErrNoOrder), unless(p.Cancel(p.ctx, id, id), stock.ErrNoItem))
+	})
+	if open := db.Stats().OpenConnections; open > 4 {
+		t.Fatalf("%d connections", open)
+	}
 }
