@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [sqlservers]
+  build-tags: [allservers]
 
 linters:
   default: standard

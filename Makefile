@@ -16,7 +16,7 @@ test:
 # and MYSQL_SERVER, or ones that it finds or installs. Likewise the shop's page in Chromium, through CHROMEDRIVER.
 test-all:
 	@postgres=$$(scripts/postgres-server) && mysql=$$(scripts/mysql-server) && driver=$$(scripts/chromium) && set -x && \
-		POSTGRES_SERVER="$$postgres" MYSQL_SERVER="$$mysql" CHROMEDRIVER="$$driver" $(MAKE) --no-print-directory test TEST_TAGS=sqlservers
+		POSTGRES_SERVER="$$postgres" MYSQL_SERVER="$$mysql" CHROMEDRIVER="$$driver" $(MAKE) --no-print-directory test TEST_TAGS=allservers
 
 # Prints the tables of docs/benchmarks.md. "make bench BENCH_FLAGS=-h" lists ways to run less.
 bench:
@@ -25,7 +25,7 @@ bench:
 lint: $(LINT)
 	$(LINT) run ./...
 	cd bench && $(LINT) run ./...
-	go vet -tags sqlservers ./...
+	go vet -tags allservers ./...
 	go -C bench vet ./...
 	go mod tidy -diff
 	go -C bench mod tidy -diff

@@ -1,4 +1,4 @@
-//go:build sqlservers
+//go:build allservers
 
 package main
 

@@ -65,7 +65,7 @@ func Kinds() []Kind {
 }
 
 // Each runs test once for each of Kinds, as parallel subtests. If only is given, it leaves out the other kinds. A
-// test that leaves out SQLite belongs behind the build tag sqlservers, which `make test-all` sets.
+// test that leaves out SQLite belongs behind the build tag allservers, which `make test-all` sets.
 func Each(t *testing.T, test func(t *testing.T, d Database), only ...Kind) {
 	t.Helper()
 	kinds := slices.DeleteFunc(Kinds(), func(kind Kind) bool { return len(only) > 0 && !slices.Contains(only, kind) })
