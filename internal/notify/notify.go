@@ -124,6 +124,17 @@ func (h *Hub) subscribe(ctx context.Context) error {
 	defer extending.Wait()
 	defer cancel()
 
+	return Receive(ctx, pubsub,
+		func(s *redis.Subscription) { h.tell(s.Channel, s.Kind == "subscribe") },
+		func(m *redis.Message) {
+			for _, listener := range h.listenersOf(m.Channel) {
+				listener.Message(m.Payload)
+			}
+		})
+}
+
+// Receive hands on what a subscriber gets, until its connection fails, falls silent or is closed.
+func Receive(ctx context.Context, pubsub *redis.PubSub, changed func(*redis.Subscription), published func(*redis.Message)) error {
 	for pinged := false; ; {
 		received, err := pubsub.ReceiveTimeout(ctx, pingAfter)
 		if errors.Is(err, os.ErrDeadlineExceeded) && !pinged {
@@ -136,11 +147,9 @@ func (h *Hub) subscribe(ctx context.Context) error {
 		}
 		switch m := received.(type) {
 		case *redis.Subscription:
-			h.tell(m.Channel, m.Kind == "subscribe")
+			changed(m)
 		case *redis.Message:
-			for _, listener := range h.listenersOf(m.Channel) {
-				listener.Message(m.Payload)
-			}
+			published(m)
 		}
 	}
 }
