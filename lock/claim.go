@@ -2,7 +2,6 @@ package lock
 
 import (
 	"cmp"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +18,8 @@ const (
 	refreshDelay = 100 * time.Millisecond
 	// patience is how long a caller waits for Redis's first answer.
 	patience = 5 * time.Second
+	// turnTokens is the most goroutines that get the lock in one turn. holders.lua has it too.
+	turnTokens = 64
 	// attempts is how often TryLock and Unlock try before they report a failure.
 	attempts = 3
 )
@@ -37,12 +38,15 @@ const (
 // so it simply sends again, by its alarm, until it has an answer. It is guarded by the engine's mutex.
 type claim struct {
 	lease.Alarm
-	line    *line
-	ticket  string        // as first sent, and empty until then; it starts with the id
-	since   lease.Instant // when it began to ask or to release
-	phase   phase
-	queued  batch.Priority // zero unless it waits for a batch
-	working bool           // it was lost while the function given to Do ran
+	line   *line
+	asker  *terms // of the first waiter, when it was made
+	share  Share
+	number uint32        // of its id
+	ticket string        // as first sent, and empty until then; it starts with the id
+	since  lease.Instant // when it began to ask or to release
+	phase  phase
+	queued batch.Priority // zero unless it waits for a batch
+	keeps  bool           // its release honours AtLeast
 
 	failures int32 // in a row
 	failure  error // the last of them
@@ -54,7 +58,8 @@ type claim struct {
 	place      place
 	offer      *notice       // a grant by push that came ahead of the reply it builds on
 	slowSince  lease.Instant // when a grant came too late to be used, if the last answer was one
-	pause      error         // why grants are paused, if they are
+	busy       error         // why the last answer was no grant
+	woken      bool          // a store has called Wake during an acquire
 
 	// While holding.
 	term             lease.Term
@@ -62,9 +67,15 @@ type claim struct {
 	firstToken       int64
 	served, turnSize int32
 	turnEnds         lease.Instant
+	holders          seats
+	limit            lease.Instant // AtMost
+	floor            int64
+	keep             time.Duration
+	revision         int32 // counts amendments
+	amenders         []amender
 
 	// While releasing.
-	unlocker *caller
+	unlocker post
 	releases int // sent so far
 }
 
@@ -88,11 +99,33 @@ func (c *claim) whyBusy() error {
 	if c.phase == holding {
 		return ErrLocked
 	}
-	return cmp.Or(c.failure, c.pause, ErrLocked)
+	return cmp.Or(c.failure, c.busy, ErrLocked)
+}
+
+// terms returns those of the goroutine that has the lock, or else is next.
+func (c *claim) terms() *terms {
+	if s := c.holders.first; s != nil {
+		return s.terms
+	}
+	if s := c.line.waiters.first; s != nil {
+		return s.terms
+	}
+	return c.asker
+}
+
+// working reports whether a function given to Do still runs under c.
+func (c *claim) working() bool {
+	for s := c.holders.first; s != nil; s = s.next {
+		if s.stake.working() {
+			return true
+		}
+	}
+	return false
 }
 
 func (e *engine) newClaim(l *line, now lease.Instant) {
-	l.claim = &claim{line: l, since: now}
+	first := l.waiters.first
+	l.claim = &claim{line: l, asker: first.terms, share: first.stake.share, since: now, keeps: l.intent.imports()}
 	e.send(l.claim, now)
 }
 
@@ -101,6 +134,7 @@ func (e *engine) release(c *claim, now lease.Instant) {
 	if c.phase != lost { // which counts already
 		e.unfinished++
 	}
+	e.tellAmenders(c, c.revision, errGone)
 	c.phase, c.since, c.failures, c.failure = releasing, now, 0, nil
 	if c.recorded || c.unanswered > 0 {
 		e.send(c, now)
@@ -113,13 +147,14 @@ func (e *engine) finish(c *claim, err error) {
 	e.tellUnlocker(c, err)
 	c.phase = finished
 	e.schedule.Clear(c)
+	e.store.forget(c)
 	e.finishOne()
 }
 
 func (e *engine) tellUnlocker(c *claim, err error) {
-	if c.unlocker != nil {
-		e.mu.tell(c.unlocker, err)
-		c.unlocker = nil
+	if c.unlocker.to != nil {
+		e.mu.tell(c.unlocker.to, c.unlocker.seat, err)
+		c.unlocker = post{}
 	}
 }
 
@@ -131,22 +166,13 @@ func (e *engine) send(c *claim, now lease.Instant) {
 	}
 	if c.queued < priority {
 		c.queued = priority
-		e.batcher.Add(c, c.line.shard, priority, c.weight())
+		e.store.queue(c, priority)
 	}
 	if c.phase == holding {
 		e.sendAt(c, now.Add(c.term.Length/8))
 	} else {
 		e.sendAt(c, now.Add(c.heartbeat()))
 	}
-}
-
-// weight is what c's next operation costs Redis, beside taking a free lock with a short name.
-func (c *claim) weight() int {
-	weight := 1 + len(c.line.name)/256
-	if c.phase == holding || c.place.stamp != 0 {
-		return 3 * weight
-	}
-	return weight
 }
 
 // sendAt sets c's alarm, but never past the end of a holder's trust.
@@ -165,10 +191,9 @@ func (e *engine) refreshSoon(c *claim, now lease.Instant) {
 // ring is c's alarm.
 func (e *engine) ring(c *claim, now lease.Instant) {
 	// A long queue for a Redis that answers is no outage.
-	impatient := now.Sub(c.since) > patience && (c.failure != nil || now.Sub(e.tables[c.line.shard].heard) > patience)
+	impatient := now.Sub(c.since) > patience && (c.failure != nil || now.Sub(e.heard[c.line.shard()]) > patience)
 	switch {
-	case c.phase == holding && now >= c.term.TrustedUntil():
-		e.lose(c, errLapsed, now)
+	case e.loseIfLapsed(c, now):
 		return
 	case c.phase == lost:
 		e.finish(c, nil)
@@ -180,7 +205,7 @@ func (e *engine) ring(c *claim, now lease.Instant) {
 	case c.phase == releasing && now.Sub(c.since) > c.line.lease+acquireWindow:
 		e.finish(c, unconfirmed(cmp.Or(c.failure, errSilent))) // whatever Redis had has lapsed
 		return
-	case c.phase == releasing && impatient && c.unlocker != nil:
+	case c.phase == releasing && impatient:
 		e.tellUnlocker(c, unconfirmed(cmp.Or(c.failure, errSilent)))
 	}
 	e.send(c, now)
@@ -211,8 +236,4 @@ func (e *engine) failed(c *claim, err error, transient bool, now lease.Instant) 
 	}
 	backOff := time.Duration(c.failures-1) * 20 * time.Millisecond
 	e.schedule.Hasten(c, now.Add(backOff))
-}
-
-func pauseError(left time.Duration, cause fmt.Stringer) error {
-	return fmt.Errorf("%w, perhaps: %v, so no lock is granted for another %v", ErrLocked, cause, left.Round(time.Millisecond))
 }

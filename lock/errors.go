@@ -3,8 +3,10 @@ package lock
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/epoch"
 )
 
 var (
@@ -15,26 +17,56 @@ var (
 	// The error that wraps it says why.
 	ErrLost = errors.New("lock: lost")
 
-	// ErrReentry means that the context given to a call belongs to a live hold of the same name, so waiting would never
-	// end. It also matches ErrLocked.
-	ErrReentry = fmt.Errorf("%w by this very context; the lock is not re-entrant", ErrLocked)
+	// ErrReentry means that the context given to a call belongs to a live hold of the same name, so waiting might never
+	// end, and that the call may not enter again: see Config.Reentrant. It also matches ErrLocked.
+	ErrReentry = fmt.Errorf("%w by this very context, which may not enter again", ErrLocked)
+
+	// ErrTooManyPermits means that a call asked a Semaphore for more permits than it has.
+	ErrTooManyPermits = errors.New("lock: more permits than the semaphore has")
 
 	// ErrNotHeld means that ForceRelease found nobody holding the lock.
 	ErrNotHeld = errors.New("lock: not held")
 )
 
 var (
-	errLapsed = fmt.Errorf("%w: Redis confirmed no renewal in time", ErrLost)
-	errGone   = fmt.Errorf("%w: Redis no longer has this hold", ErrLost)
-	errForced = fmt.Errorf("%w: it was released by force", ErrLost)
-	errClosed = fmt.Errorf("%w: %w", ErrLost, redlatch.ErrClosed)
+	errQueued = fmt.Errorf("%w, with others in line", ErrLocked)
+
+	errLapsed     = fmt.Errorf("%w: no renewal was confirmed in time", ErrLost)
+	errTimeUp     = fmt.Errorf("%w: its time, AtMost, is up", ErrLost)
+	errGone       = fmt.Errorf("%w: the server no longer has this hold", ErrLost)
+	errNoHandover = fmt.Errorf("%w: the handle has been imported already, has lapsed, or is for another prefix", ErrLost)
+	errForced     = fmt.Errorf("%w: it was released by force", ErrLost)
+	errClosed     = fmt.Errorf("%w: %w", ErrLost, redlatch.ErrClosed)
 
 	errSilent = fmt.Errorf("%w: no answer in time", redlatch.ErrUnavailable)
 	errSlow   = fmt.Errorf("%w: its answers take over half the lease; use a longer lease", redlatch.ErrUnavailable)
 	errFull   = fmt.Errorf("%w: it is out of memory (OOM) and grants no new lock; free some, or raise maxmemory", redlatch.ErrUnavailable)
 
+	errWithdrawn    = errors.New("lock: no longer wanted")
+	errUnlocked     = errors.New("lock: the hold has been unlocked")
 	errStillWorking = errors.New("lock: a function given to Do has not returned at Close, so its lock lapses with its lease")
 
 	errDamaged = errors.New("lock: the stored record of this lock is damaged; remove it with `redlatch locks release`")
 	errForeign = errors.New("lock: a lock table holds other data or a newer format; use another prefix, or upgrade Redlatch")
 )
+
+// pauseError is ErrLocked while grants are paused.
+type pauseError struct {
+	left  time.Duration
+	cause epoch.Cause
+}
+
+func (p pauseError) Error() string {
+	return fmt.Sprintf("%v, perhaps: %v, so no lock is granted for another %v", ErrLocked, p.cause, p.left.Round(time.Millisecond))
+}
+
+func (pauseError) Unwrap() error { return ErrLocked }
+
+func isPause(err error) bool {
+	_, is := errors.AsType[pauseError](err)
+	return is
+}
+
+func unconfirmed(cause error) error {
+	return fmt.Errorf("lock: the release is not confirmed, and at worst the lock lapses with its lease: %w", cause)
+}

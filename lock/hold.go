@@ -1,47 +1,59 @@
 package lock
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"math"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/lease"
 )
 
-// Hold is one grant of a lock. It is renewed until it is unlocked or lost, and is safe for concurrent use.
+// Hold is one grant of a lock of any kind, or of several locks together. It is renewed until it is unlocked or lost, and is
+// safe for concurrent use.
 type Hold struct {
 	locker *Locker
 	parent context.Context // of the call that took it
-	try    bool            // TryLock
 	bound  bool            // Do: the hold's context ends with parent
-	ended  atomic.Bool     // set under the engine's mutex
+	token  int64
+	stakes []stake // sorted by name
+	one    [1]stake
 
-	line  *line
-	claim *claim // set with the grant, as is token
-	token int64
-
+	taken   atomic.Bool           // the call that takes it is done with it
+	outcome atomic.Pointer[error] // once it has ended: nil for an unlock, or why it was lost
+	checkAt atomic.Int64          // a lease.Instant before which it cannot lapse
 	context atomic.Pointer[holdContext]
 
-	// Guarded by the engine's mutex.
-	previous, next *Hold
-	caller         *caller // while it waits
-	lost           error
+	mu   sync.Mutex // guards left, and the inner holds of its stakes
+	left bool       // it has given up its stakes
 }
 
-// Name returns the name of the lock.
-func (h *Hold) Name() string { return h.line.name }
+// Name returns the name of the lock, or the first of [Hold.Names].
+func (h *Hold) Name() string { return h.stakes[0].name }
 
-// Token returns the fencing token, which is higher than that of every earlier grant of this name, and below 2^53.
+// Names returns the names of all its locks, sorted.
+func (h *Hold) Names() []string {
+	names := make([]string, len(h.stakes))
+	for i := range names {
+		names[i] = h.stakes[i].name
+	}
+	return names
+}
+
+// Token returns the fencing token, which is higher than that of every earlier, conflicting grant of its names. On Redis it is
+// below 2^53.
 func (h *Hold) Token() int64 { return h.token }
 
-// Expiry returns the earliest time at which Redis may give the lock to another if this hold is neither renewed nor
-// unlocked. After a loss it says how long work has to wind down.
+// Expiry returns the earliest time at which the lock may go to another if this hold is neither renewed nor unlocked. After a
+// loss it says how long work has to wind down.
 func (h *Hold) Expiry() time.Time {
-	e := h.locker.engine
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return h.claim.term.End().Time()
+	end := lease.Instant(math.MaxInt64)
+	for i := range h.stakes {
+		end = min(end, h.stakes[i].root().end())
+	}
+	return end.Time()
 }
 
 // Context returns a context that ends when the hold does. If the hold is lost, that is before anyone else can be granted,
@@ -63,68 +75,96 @@ func (h *Hold) Context() context.Context {
 
 // Unlock ends the hold's context and releases the lock. It returns [ErrLost] if the hold had been lost before.
 //
-// If ctx ends or Redis is unavailable first, Unlock returns that error. The hold is over all the same: the release is
+// If ctx ends or the server is unavailable first, Unlock returns that error. The hold is over all the same: the release is
 // retried in the background, and at worst the lock lapses with its lease. Calling Unlock again does no harm.
 func (h *Hold) Unlock(ctx context.Context) error {
-	me, err := h.locker.engine.unlock(h)
-	if me == nil {
-		return err
+	h.expire()
+	if lost := h.end(nil); lost != nil {
+		h.discard()
+		return lost
 	}
-	select {
-	case err := <-me.told:
-		me.done()
-		return err
-	case <-ctx.Done():
-		return unconfirmed(ctx.Err())
-	}
+	return h.release(ctx, unlocking)
 }
 
-func unconfirmed(cause error) error {
-	return fmt.Errorf("lock: the release is not confirmed, and at worst the lock lapses with its lease: %w", cause)
+// discard releases without waiting.
+func (h *Hold) discard() {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	_ = h.release(ctx, unlocking)
 }
 
-// end ends the hold, with a nil cause for an unlock. It needs the engine's mutex.
-func (h *Hold) end(cause error) {
-	h.lost = cause
-	h.ended.Store(true)
+// release gives up the stakes of a hold that has ended, the first time that it is called.
+func (h *Hold) release(ctx context.Context, how parting) error {
+	var one [1]round
+	rounds := one[:0]
+	for _, s := range h.leave(make([]*stake, 0, 1)) {
+		if root := s.free(); root != nil {
+			rounds = append(rounds, root.vacate(how))
+		}
+	}
+	err := h.locker.confirmAll(ctx, rounds)
+	if err != nil && err == ctx.Err() { //nolint:errorlint // not one that wraps it
+		return unconfirmed(err)
+	}
+	return err
+}
+
+// leave appends the stakes that no inner hold needs. The others are freed by the last of those.
+func (h *Hold) leave(unneeded []*stake) []*stake {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.left {
+		return nil
+	}
+	h.left = true
+	for i := range h.stakes {
+		if s := &h.stakes[i]; len(s.inner) == 0 {
+			unneeded = append(unneeded, s)
+		}
+	}
+	return unneeded
+}
+
+var unlocked error
+
+// end ends the hold, with a nil cause for an unlock, and returns the cause that came first.
+func (h *Hold) end(cause error) error {
+	outcome := &unlocked
+	if cause != nil {
+		outcome = new(cause)
+	}
+	first := h.outcome.CompareAndSwap(nil, outcome)
+	cause = *h.outcome.Load()
 	if ctx := h.context.Load(); ctx != nil {
 		ctx.cancel(cause)
 	}
-}
-
-// holdContext is made on first use, because many holds never need one.
-type holdContext struct {
-	context.Context
-	cancel context.CancelCauseFunc
-	hold   *Hold
-}
-
-type holdKey struct{}
-
-// holdIn returns the innermost hold that ctx derives from, or nil.
-func holdIn(ctx context.Context) *Hold {
-	h, _ := ctx.Value(holdKey{}).(*Hold)
-	return h
-}
-
-func (c *holdContext) Value(key any) any {
-	if key == (holdKey{}) {
-		return c.hold
+	// A lost claim lapses by itself, but any others would be renewed for ever if the holder never unlocked.
+	if first && cause != nil && h.taken.Load() && (len(h.stakes) > 1 || len(h.stakes[0].seats) != 1) {
+		time.AfterFunc(h.locker.terms.lease, h.discard)
 	}
-	return c.Context.Value(key)
+	return cause
 }
 
-// Err reads the clock itself, so a process that wakes from a pause learns of the loss before its timers run.
-func (c *holdContext) Err() error { return c.checked().Context.Err() }
+// over returns nil while the hold is live, and otherwise why it is not.
+func (h *Hold) over() error {
+	if outcome := h.outcome.Load(); outcome != nil {
+		return cmp.Or(*outcome, errUnlocked)
+	}
+	return nil
+}
 
-// checked ends the context if the hold is over, which a context made in a race with the end would otherwise miss.
-func (c *holdContext) checked() *holdContext {
-	h := c.hold
-	if c.Context.Err() == nil && lease.Now() >= lease.Instant(h.claim.trustedUntil.Load()) {
-		h.locker.engine.expire(h)
+// expire loses the hold if its time has run out, though no timer has said so yet.
+func (h *Hold) expire() {
+	now := lease.Now()
+	if now < lease.Instant(h.checkAt.Load()) || h.outcome.Load() != nil {
+		return
 	}
-	if h.ended.Load() {
-		c.cancel(h.lost)
+	next := lease.Instant(math.MaxInt64)
+	for i := range h.stakes {
+		seats := h.stakes[i].root().seats
+		for j := range seats {
+			next = min(next, cmp.Or(seats[j].expire(now), next))
+		}
 	}
-	return c
+	h.checkAt.Store(int64(next))
 }

@@ -14,15 +14,15 @@ import (
 
 // Inspector shows who holds and waits for the locks of a prefix, in any process, and can take a lock away.
 // What happens among the goroutines of one client shows up to 100 ms late.
-type Inspector struct{ engine *engine }
+type Inspector struct{ tables *tables }
 
 // NewInspector returns an Inspector. It does no I/O.
 func NewInspector(client *redlatch.Client) (*Inspector, error) {
-	e, err := engineOf(client)
+	t, err := tablesOf(client)
 	if err != nil {
 		return nil, err
 	}
-	return &Inspector{engine: e}, nil
+	return &Inspector{tables: t}, nil
 }
 
 // List returns every lock that is held or waited for, sorted by name. It reads in small pages, so it is gentle on Redis
@@ -54,7 +54,8 @@ func (in *Inspector) Show(ctx context.Context, name string) (Status, error) {
 	return cmp.Or(found[name], &Status{Name: name, Pause: pause}).sorted(), nil
 }
 
-// ForceRelease takes the lock from its present holder, and returns who that was, or [ErrNotHeld].
+// ForceRelease takes the lock from its present holders, and returns the first of them, or [ErrNotHeld]. It also ends a
+// lock that is kept for AtLeast.
 //
 // There are never two holders: the hold's context ends with [ErrLost], and the lock passes on when the holder unlocks or
 // its lease ends. ForceRelease waits for that. If ctx ends first, the release may still take effect.
@@ -64,13 +65,18 @@ func (in *Inspector) ForceRelease(ctx context.Context, name string) (Holder, err
 	if err != nil {
 		return Holder{}, err
 	}
-	if status.Holder == nil && !status.Damaged {
+	var holder, last Holder
+	switch {
+	case status.Holder != nil:
+		holder, last = *status.Holder, *status.Holder
+	case len(status.Sharers) > 0:
+		holder, last = status.Sharers[0], status.Sharers[len(status.Sharers)-1]
+	case !status.Damaged:
 		return Holder{}, ErrNotHeld
 	}
-	holder := *cmp.Or(status.Holder, &Holder{})
 	for {
-		call := in.engine.callOn(revokeScript, keyspace.ShardOf(name)).Text(lockField(name)).Text(holder.id)
-		reply, err := run(ctx, in.engine, call, call.Ints)
+		call := in.tables.callOn(revokeScript, keyspace.ShardOf(name)).Text(lockField(name)).Int(last.granted)
+		reply, err := run(ctx, in.tables, call, call.Ints)
 		if err != nil || reply[0] == 0 {
 			return holder, err
 		}
@@ -83,14 +89,14 @@ func (in *Inspector) ForceRelease(ctx context.Context, name string) (Holder, err
 }
 
 // Keys returns the Redis keys in which the prefix keeps its locks. Deleting them while a lock is held breaks exclusion.
-func (in *Inspector) Keys() []string { return slices.Clone(in.engine.keys[:]) }
+func (in *Inspector) Keys() []string { return slices.Clone(in.tables.keys[:]) }
 
 // read adds the entries of one lock, or with an empty field of the whole table, and returns what is left of a pause.
 func (in *Inspector) read(ctx context.Context, shard int, field string, found findings) (pause time.Duration, err error) {
 	for cursor, seen := "0", map[string]bool{}; !seen[cursor]; {
 		seen[cursor] = true
-		call := in.engine.callOn(inspectScript, shard).Text(field).Text(cursor)
-		reply, err := run(ctx, in.engine, call, call.Texts)
+		call := in.tables.callOn(inspectScript, shard).Text(field).Text(cursor)
+		reply, err := run(ctx, in.tables, call, call.Texts)
 		if err != nil {
 			return 0, err
 		}
@@ -103,9 +109,9 @@ func (in *Inspector) read(ctx context.Context, shard int, field string, found fi
 }
 
 // run makes a call that is safe to repeat, and returns its reply.
-func run[T any](ctx context.Context, e *engine, call *script.Call, reply func() ([]T, error)) (values []T, err error) {
+func run[T any](ctx context.Context, t *tables, call *script.Call, reply func() ([]T, error)) (values []T, err error) {
 	for range attempts {
-		if err = e.client.Run(ctx, call); err != nil {
+		if err = t.client.Run(ctx, call); err != nil {
 			return nil, err
 		}
 		if values, err = reply(); !script.Transient(err) {

@@ -1,8 +1,9 @@
 package lock
 
 import (
-	"fmt"
 	"time"
+
+	"github.com/zeebo/xxh3"
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/keyspace"
@@ -16,109 +17,58 @@ const turnLength = 10 * time.Millisecond
 type lineKey struct {
 	name  string
 	lease time.Duration
+	read  bool
 }
 
-// line is the goroutines of one client that hold or want one lock. It stands in Redis's queue once for all of them, by its
-// claim, and exists only while it has a holder or a waiter. It is guarded by the engine's mutex.
+// line is the goroutines of one client that want one lock, and stand in the server's queue once for all of them, by a claim.
+// Writers join a line while it has a holder or a waiter. Readers join it only until it first asks, so that none gets ahead of
+// a writer that came before, and are granted together. Any other seat has a line to itself.
+// It is guarded by the engine's mutex.
 type line struct {
 	lineKey
-	field string
-	shard int
+	field  string
+	hash   uint64
+	intent intent
 
-	claim       *claim
-	holder      *Hold
-	first, last *Hold
-	waiters     int
-	tries       int  // waiters that came by TryLock, and leave at the first answer
-	inQueue     bool // Redis has answered, so waiters stay through an outage
+	claim   *claim
+	waiters seats
+	tries   int  // waiters that leave at the first answer
+	open    bool // others may join
+	inQueue bool // the server has answered, so waiters stay through an outage
 }
 
-func (l *line) push(h *Hold) {
-	h.previous = l.last
-	if l.last != nil {
-		l.last.next = h
-	} else {
-		l.first = h
-	}
-	l.last = h
-	l.count(h, +1)
-}
+func (l *line) shard() int { return keyspace.ShardOfHash(l.hash) }
 
-func (e *engine) tell(h *Hold, err error) {
-	e.mu.tell(h.caller, err)
-	h.caller = nil
-}
-
-// dismiss takes a waiter out of line, and tells it err; nil means that it holds the lock.
-func (e *engine) dismiss(h *Hold, err error) {
-	l := h.line
-	e.tell(h, err)
-	if h.previous != nil {
-		h.previous.next = h.next
-	} else {
-		l.first = h.next
-	}
-	if h.next != nil {
-		h.next.previous = h.previous
-	} else {
-		l.last = h.previous
-	}
-	h.previous, h.next = nil, nil
-	l.count(h, -1)
-}
-
-func (l *line) count(h *Hold, change int) {
-	l.waiters += change
-	if h.try {
-		l.tries += change
-	}
-}
-
-// refuseTries sends away the waiters that came by TryLock.
-func (e *engine) refuseTries(l *line, err error) {
-	for h := l.last; l.tries > 0; {
-		previous := h.previous
-		if h.try {
-			e.dismiss(h, err)
-		}
-		h = previous
-	}
-}
-
-func (e *engine) refuseAll(l *line, err error) {
-	for l.first != nil {
-		e.dismiss(l.first, err)
-	}
-}
-
-// serveNext gives the lock, with the claim's next token, to the first waiter.
-func (e *engine) serveNext(l *line) {
-	h, c := l.first, l.claim
-	l.holder, h.claim, h.token = h, c, c.firstToken+int64(c.served)
-	c.served++
-	e.dismiss(h, nil)
-}
-
-// join puts h in line. Its caller is told the outcome.
-func (e *engine) join(h *Hold, name string) {
+// join puts s in line, and has box told the outcome.
+func (s *seat) join(why intent, box mailbox) {
+	e, share := s.engine, s.stake.share
 	e.start()
-	key, now := lineKey{name, h.locker.terms.lease}, lease.Now()
+	key, now := lineKey{s.stake.name, s.terms.lease, share.Read}, lease.Now()
+	alone := s.terms.alone || share.Permits > 0 || why != ""
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	l := e.lines[key]
+	var l *line
+	if !alone {
+		l = e.lines.get(key)
+	}
 	switch {
 	case e.closed:
-		e.tell(h, redlatch.ErrClosed)
+		e.mu.tell(box, s, redlatch.ErrClosed)
 		return
 	case l == nil:
-		l = &line{lineKey: key, field: lockField(name), shard: keyspace.ShardOf(name)}
-		e.lines[key] = l
-	case h.try && l.inQueue:
-		e.tell(h, l.claim.whyBusy())
+		l = &line{lineKey: key, field: lockField(key.name), hash: xxh3.HashString(key.name), intent: why, open: !alone}
+		if l.open {
+			e.lines.set(key, l)
+		}
+	case s.try && l.inQueue:
+		e.mu.tell(box, s, l.claim.whyBusy())
 		return
 	}
-	h.line = l
-	l.push(h)
+	s.line, s.mailbox = l, box
+	l.waiters.push(s)
+	if s.try {
+		l.tries++
+	}
 	if l.claim == nil {
 		e.newClaim(l, now)
 	} else if l.inQueue {
@@ -126,83 +76,99 @@ func (e *engine) join(h *Hold, name string) {
 	}
 }
 
-// abandon takes h out of line because its context has ended, unless it has been told something already.
-func (e *engine) abandon(h *Hold, cause error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if h.caller == nil {
-		return
+// shut lets nobody else join l.
+func (e *engine) shut(l *line) {
+	if l.open {
+		l.open = false
+		e.lines.delete(l.lineKey)
 	}
-	l := h.line
-	if failure := l.claim.failure; failure != nil {
-		cause = fmt.Errorf("%w: %w", cause, failure)
+}
+
+// dismiss takes a waiter out of line, and tells it err; nil means that it holds the lock.
+func (e *engine) dismiss(s *seat, err error) {
+	e.mu.tell(s.mailbox, s, err)
+	s.mailbox = nil
+	s.line.waiters.remove(s)
+	if s.try {
+		s.line.tries--
 	}
-	e.dismiss(h, cause)
-	e.dropIfUnwanted(l, lease.Now())
+}
+
+// refuseTries sends away the waiters that came by TryLock.
+func (e *engine) refuseTries(l *line, err error) {
+	for s := l.waiters.last; l.tries > 0; {
+		previous := s.previous
+		if s.try {
+			e.dismiss(s, err)
+		}
+		s = previous
+	}
+}
+
+func (e *engine) refuseAll(l *line, err error) {
+	for l.waiters.first != nil {
+		e.dismiss(l.waiters.first, err)
+	}
+}
+
+// serveNext gives the lock, with the claim's next token, to the first waiter; or with one token to all, if they are readers.
+func (e *engine) serveNext(l *line) {
+	c := l.claim
+	for s := l.waiters.first; s != nil && (l.read || c.holders.count == 0); s = l.waiters.first {
+		e.dismiss(s, nil)
+		s.claim, s.token, s.seated = c, c.firstToken+int64(c.served), true
+		c.holders.push(s)
+		s.held.Store(c)
+	}
+	c.served++
 }
 
 // dropIfUnwanted withdraws the claim of a line that has no holder and no waiter left.
 func (e *engine) dropIfUnwanted(l *line, now lease.Instant) (dropped bool) {
-	if l.holder != nil || l.waiters > 0 {
+	c := l.claim
+	if c.holders.count > 0 || l.waiters.count > 0 {
 		return false
 	}
-	e.release(l.claim, now)
-	e.moveOn(l, now)
+	e.release(c, now)
+	e.moveOn(c, now)
 	return true
 }
 
-// unlock ends h. If it sends a release, it returns a caller that is told the outcome.
-func (e *engine) unlock(h *Hold) (*caller, error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	l, c, now := h.line, h.claim, lease.Now()
-	if l.holder == h && now >= c.term.TrustedUntil() {
+func (e *engine) loseIfLapsed(c *claim, now lease.Instant) (lapsed bool) {
+	if c.phase != holding || now < c.term.TrustedUntil() {
+		return false
+	}
+	if c.limit != 0 && c.term.End() >= c.limit {
+		e.lose(c, errTimeUp, now)
+	} else {
 		e.lose(c, errLapsed, now)
 	}
-	if l.holder != h {
-		if h.lost != nil && c.phase == lost {
-			e.release(c, now)
-		}
-		return nil, h.lost
-	}
-
-	h.end(nil)
-	if l.waiters > 0 && c.served < c.turnSize && now < c.turnEnds {
-		e.serveNext(l)
-		e.refreshSoon(c, now)
-		return nil, nil
-	}
-	me := newCaller()
-	c.unlocker = me
-	e.release(c, now)
-	e.moveOn(l, now)
-	return me, nil
+	return true
 }
 
-// expire loses h if its term has run out.
-func (e *engine) expire(h *Hold) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if now := lease.Now(); h.line.holder == h && now >= h.claim.term.TrustedUntil() {
-		e.lose(h.claim, errLapsed, now)
-	}
-}
-
-// lose ends a hold for good. Nothing is released yet: the holder has until it unlocks, or its lease ends, to wind down.
+// lose ends a claim's holds for good. Nothing is released yet: they have until they unlock, or the lease ends, to wind down.
 func (e *engine) lose(c *claim, cause error, now lease.Instant) {
-	c.line.holder.end(cause)
-	c.phase, c.working = lost, c.line.holder.bound
+	for s := c.holders.first; s != nil; s = s.next {
+		s.held.Store(nil)
+		s.stake.check(cause)
+	}
+	e.tellAmenders(c, c.revision, cause)
+	c.phase = lost
 	e.unfinished++
 	e.schedule.Set(c, now.Add(c.line.lease))
-	e.moveOn(c.line, now)
+	e.moveOn(c, now)
 }
 
-// moveOn parts a line from its claim, and makes a new one if anyone still waits.
-func (e *engine) moveOn(l *line, now lease.Instant) {
-	l.claim, l.holder = nil, nil
-	if l.waiters > 0 {
+// moveOn parts c from its line, unless a downgrade has, and makes a new claim if anyone still waits.
+func (e *engine) moveOn(c *claim, now lease.Instant) {
+	l := c.line
+	if l.claim != c {
+		return
+	}
+	l.claim = nil
+	if l.waiters.count > 0 {
 		e.newClaim(l, now)
 		return
 	}
-	e.forget(l)
+	e.shut(l)
 }

@@ -14,37 +14,31 @@ import (
 // remember that it was cancelled.
 const acquireWindow = 2 * time.Second
 
-// kind is an operation's number in batch.lua.
+// kind is an operation's number in batch.lua and serve.lua.
 type kind byte
 
 const (
 	opTry kind = iota + 1
 	opLock
-	opLockMany // asks for a block of tokens
+	opLockLong // goes the long way, which also gives a block of tokens
 	opRenew
 	opRelease
 	opCancel // a release that an acquire may still follow
+	opKeep   // a release that honours AtLeast
+	opTryLong
 )
-
-// operation is what one claim has in a request.
-type operation struct {
-	claim  *claim
-	phase  phase
-	kind   kind
-	ticket byte // its number in the request, from 1
-}
 
 // request is one call of batch.lua.
 type request struct {
-	engine     *engine
+	store      *tables
 	call       *script.Call
 	sent       lease.Instant
 	deadline   int64 // of the acquires, on the server's clock
-	full       bool  // Redis has just refused one of the operations for lack of memory
 	tables     []requestTable
 	operations []operation
+	program    []byte
 	tickets    []string
-	issued     []issued
+	issued     []*claim // whose new tickets others may share
 }
 
 type requestTable struct {
@@ -52,43 +46,34 @@ type requestTable struct {
 	operations []operation
 }
 
-// issued is the ticket that a request gives to all new claims of one Locker. Sharing it saves Redis a string for each.
-type issued struct {
-	terms  *terms
-	ticket string
-}
-
-// encode is the engine's batch.Encoder. What a claim sends is decided only now, so a claim that was withdrawn while it
-// waited for a batch costs nothing.
-func (e *engine) encode(groups []batch.Group[*claim]) (*script.Call, func()) {
+// encode is the batch.Encoder of the tables.
+func (t *tables) encode(groups []batch.Group[*claim]) (*script.Call, func()) {
 	count := 0
 	for _, g := range groups {
 		count += len(g.Items)
 	}
-	r := &request{engine: e, operations: make([]operation, 0, count), tables: make([]requestTable, 0, len(groups))}
+	r := &request{
+		store: t, operations: make([]operation, 0, count), tables: make([]requestTable, 0, len(groups)),
+		program: make([]byte, 2, 2+len(groups)+2*count),
+	}
 	r.gather(groups)
 	if len(r.operations) == 0 {
 		return nil, nil
 	}
+	t.silentSince.CompareAndSwap(0, int64(r.sent))
 
-	keys, program := make([]string, 0, keyspace.Shards), make([]byte, 2, 2+keyspace.Shards+2*batch.MaxWeight)
-	program[1] = byte(len(r.tickets))
-	if r.full {
-		program[0] = 1
+	keys := make([]string, 0, keyspace.Shards)
+	for _, table := range r.tables {
+		keys = append(keys, t.keys[table.shard])
 	}
-	for _, t := range r.tables {
-		keys, program = append(keys, e.keys[t.shard]), append(program, byte(len(t.operations)))
-		for _, op := range t.operations {
-			program = append(program, byte(op.kind), op.ticket)
-		}
-	}
-	r.call = e.call(batchScript, keys, 2+len(r.tickets)+len(keys)+len(r.operations)).Int(r.deadline).Text(string(program))
+	r.program[1] = byte(len(r.tickets))
+	r.call = t.call(batchScript, keys, 2+len(r.tickets)+len(keys)+len(r.operations)).Int(r.deadline).Text(string(r.program))
 	for i := range r.tickets {
 		r.call.Ref(&r.tickets[i])
 	}
-	for _, t := range r.tables {
-		r.call.Int(e.tables[t.shard].Seen())
-		for _, op := range t.operations {
+	for _, table := range r.tables {
+		r.call.Int(t.witnesses[table.shard].Seen())
+		for _, op := range table.operations {
 			r.call.Ref(&op.claim.line.field)
 		}
 	}
@@ -96,92 +81,95 @@ func (e *engine) encode(groups []batch.Group[*claim]) (*script.Call, func()) {
 }
 
 func (r *request) gather(groups []batch.Group[*claim]) {
-	e := r.engine
-	e.mu.Lock()
-	defer e.mu.Unlock()
+	t := r.store
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	r.sent = lease.Now()
-	r.deadline = e.serverTime(groups[0].Shard, r.sent.Add(acquireWindow))
+	r.deadline = t.serverTime(groups[0].Shard, r.sent.Add(acquireWindow))
 	for _, g := range groups {
-		start := len(r.operations)
+		start, countAt := len(r.operations), len(r.program)
+		r.program = append(r.program, 0)
 		for _, c := range g.Items {
-			due := c.queued != 0 && c.phase != lost && c.phase != finished
-			c.queued = 0
-			if due && c.phase == asking && hasRival(r.operations[start:], c.line) {
-				e.send(c, r.sent) // with the next batch
-			} else if due {
-				r.add(c)
+			if c.due() {
+				r.add(t.depart(c, r.sent), r.operations[start:])
 			}
 		}
-		if len(r.operations) > start {
-			r.tables = append(r.tables, requestTable{g.Shard, r.operations[start:]})
+		if count := len(r.operations) - start; count > 0 {
+			r.tables, r.program[countAt] = append(r.tables, requestTable{g.Shard, r.operations[start:]}), byte(count)
+		} else {
+			r.program = r.program[:countAt]
 		}
 	}
 }
 
-// hasRival reports whether another line of this client acquires the same name, which one request must not do twice.
-func hasRival(operations []operation, l *line) bool {
-	for _, op := range operations {
-		if other := op.claim.line; op.phase == asking && other.lease != l.lease && other.name == l.name {
-			return true
-		}
-	}
-	return false
-}
-
-func (r *request) add(c *claim) {
-	op, l := operation{claim: c, phase: c.phase}, c.line
+// add appends op after the earlier ones of its table.
+func (r *request) add(op operation, earlier []operation) {
+	c := op.claim
+	var what kind
 	var ticket string
-	switch c.phase {
+	switch op.phase {
 	case asking:
-		op.kind, ticket = r.acquire(c)
+		rival := slices.ContainsFunc(earlier, func(o operation) bool { return o.phase == asking && o.claim.line.hash == c.line.hash })
+		what, ticket = r.acquire(op, rival)
 	case holding:
-		op.kind, ticket = opRenew, l.holder.locker.terms.reissue(c.ticket, l.waiters, int(c.served)-1)
+		what, ticket = opRenew, c.reissue(op.term().End().Sub(op.sent))
 	default:
-		op.kind, ticket = opRelease, c.ticket[:idLength]
+		what, ticket = opRelease, c.ticket[:idLength]
 		if c.unanswered > 0 {
-			op.kind, ticket = opCancel, cancelTicket(ticket, c.deadline)
+			what, ticket = opCancel, cancelTicket(ticket, c.deadline)
 		}
-		c.releases++
+		if c.keeps {
+			what = opKeep
+		}
 	}
 	// Tickets that recur do so close together.
-	recent := max(len(r.tickets)-8, 0)
-	if i := slices.Index(r.tickets[recent:], ticket); i >= 0 {
-		op.ticket = byte(recent + i + 1)
+	number := max(len(r.tickets)-8, 0)
+	if i := slices.Index(r.tickets[number:], ticket); i >= 0 {
+		number += i + 1
 	} else {
 		r.tickets = append(r.tickets, ticket)
-		op.ticket = byte(len(r.tickets))
+		number = len(r.tickets)
 	}
-	r.operations = append(r.operations, op)
-	r.full = r.full || c.failure != nil && script.HasCode(c.failure, "OOM")
+	r.operations, r.program = append(r.operations, op), append(r.program, byte(what), byte(number))
+	if c.failure != nil && script.HasCode(c.failure, "OOM") {
+		r.program[0] = 1
+	}
 }
 
-func (r *request) acquire(c *claim) (kind, string) {
-	l := c.line
-	terms := &l.first.locker.terms
+// acquire takes whether an earlier operation of the request acquires the same name.
+func (r *request) acquire(op operation, rival bool) (kind, string) {
+	c := op.claim
 	if c.ticket == "" {
-		c.ticket = r.issue(terms)
+		r.issue(c, rival)
 	}
-	c.unanswered++
 	c.deadline = max(c.deadline, r.deadline)
-	switch {
-	case l.tries == l.waiters && !c.recorded:
-		return opTry, c.ticket
-	case l.waiters > 1:
-		return opLockMany, terms.reissue(c.ticket, l.waiters-1, 0)
-	case c.recorded:
-		return opLock, terms.reissue(c.ticket, 0, 0)
+	ticket, crowd := c.ticket, c.line.waiters.count > 1
+	if !op.try && (crowd || c.recorded) {
+		ticket = c.reissue(c.line.lease)
 	}
-	return opLock, c.ticket
+	switch {
+	case op.try && (rival || c.line.intent.imports()):
+		return opTryLong, ticket
+	case op.try:
+		return opTry, ticket
+	case rival || crowd && !c.share.Read:
+		return opLockLong, ticket
+	}
+	return opLock, ticket
 }
 
-func (r *request) issue(t *terms) string {
-	for _, earlier := range r.issued {
-		if earlier.terms == t {
-			return earlier.ticket
+// issue gives c its ticket. New claims of one kind on different names share one, which saves Redis a string for each.
+func (r *request) issue(c *claim, rival bool) {
+	t, shareable := r.store, !rival && c.line.intent == ""
+	like := slices.IndexFunc(r.issued, func(other *claim) bool { return other.terms() == c.terms() && other.share == c.share })
+	if shareable && like >= 0 {
+		c.ticket, c.number = r.issued[like].ticket, r.issued[like].number
+	} else {
+		c.ticket = t.newTicket(c)
+		c.number = t.ids
+		if shareable {
+			r.issued = append(r.issued, c)
 		}
 	}
-	r.engine.ids++
-	ticket := t.ticket(r.engine.id, r.engine.ids)
-	r.issued = append(r.issued, issued{t, ticket})
-	return ticket
+	t.claims.set(claimKey{uint64(c.number), c.line.hash}, c)
 }

@@ -12,16 +12,16 @@ const tendInterval = 10 * time.Second
 
 // requestTending has every table visited: on first use, and after a loss so that all their pauses run at once.
 // It needs the mutex.
-func (e *engine) requestTending() {
+func (t *tables) requestTending() {
 	select {
-	case e.tendNow <- struct{}{}:
-		e.unfinished++
+	case t.tendNow <- struct{}{}:
+		t.unfinished++
 	default:
 	}
 }
 
 // tend runs tend.lua on all tables when asked to, and now and then while the client is in use.
-func (e *engine) tend(ctx context.Context) {
+func (t *tables) tend(ctx context.Context) {
 	ticker := time.NewTicker(tendInterval)
 	defer ticker.Stop()
 	var idsSeen uint32
@@ -31,17 +31,17 @@ func (e *engine) tend(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			e.mu.Lock()
-			if more || e.ids != idsSeen {
-				idsSeen = e.ids
-				e.requestTending()
+			t.mu.Lock()
+			if more || t.ids != idsSeen {
+				idsSeen = t.ids
+				t.requestTending()
 			}
-			e.mu.Unlock()
-		case <-e.tendNow:
-			more = e.tendTables(ctx)
-			e.mu.Lock()
-			e.finishOne()
-			e.mu.Unlock()
+			t.mu.Unlock()
+		case <-t.tendNow:
+			more = t.tendTables(ctx)
+			t.mu.Lock()
+			t.finishOne()
+			t.mu.Unlock()
 			if more {
 				ticker.Reset(10 * time.Millisecond)
 			} else {
@@ -52,15 +52,15 @@ func (e *engine) tend(ctx context.Context) {
 }
 
 // tendTables makes one round, and reports whether much is left to sweep. What fails waits for the next round.
-func (e *engine) tendTables(ctx context.Context) (more bool) {
-	calls := make([]*script.Call, len(e.keys))
+func (t *tables) tendTables(ctx context.Context) (more bool) {
+	calls := make([]*script.Call, len(t.keys))
 	for shard := range calls {
-		calls[shard] = e.callOn(tendScript, shard)
+		calls[shard] = t.callOn(tendScript, shard)
 	}
-	script.Run(ctx, e.client.Settings().Redis, calls...)
+	script.Run(ctx, t.client.Settings().Redis, calls...)
 	for shard, call := range calls {
 		if reply, err := call.Ints(); err == nil {
-			e.tables[shard].Saw(reply[0])
+			t.witnesses[shard].Saw(reply[0])
 			more = more || reply[1] == 1
 		}
 	}

@@ -44,41 +44,77 @@ var process = sync.OnceValue(func() string {
 
 // terms are a Locker's part of a ticket, which is how a claim presents itself to Redis:
 //
-//	<id> <lease in µs> <goroutines behind it> <goroutines served before it in this turn> <host> <pid> <label>
+//	<id> <lease in µs><marks> <goroutines behind it> <goroutines served before it in this turn> <host> <pid> <label>
 type terms struct {
 	lease            time.Duration
+	alone            bool // each seat has a line to itself
 	leaseText, owner string
 }
 
-func newTerms(lease time.Duration, label string) terms {
-	return terms{
-		lease:     lease.Truncate(time.Microsecond), // as it comes back in a notice
-		leaseText: " " + strconv.FormatInt(lease.Microseconds(), 10) + " ",
-		owner:     " " + process() + " " + label,
-	}
+func newTerms(lease time.Duration, label string, alone bool) terms {
+	return terms{lease: lease, alone: alone, leaseText: leaseText(lease), owner: " " + process() + " " + label}
+}
+
+// leaseText rounds up, so that Redis never counts less than the holder does.
+func leaseText(lease time.Duration) string {
+	return " " + strconv.FormatInt(max(lease+time.Microsecond-1, 0).Microseconds(), 10)
 }
 
 // ticket returns a ticket with a client's nth id.
-func (t *terms) ticket(client string, n uint32) string {
+func (t *terms) ticket(client string, n uint32, marks string) string {
 	var counter [4]byte
 	var digits [idLength - clientIDLength]byte
 	binary.BigEndian.PutUint32(counter[:], n)
 	hex.Encode(digits[:], counter[:])
-	return client + string(digits[:]) + t.leaseText + "0 0" + t.owner
+	return client + string(digits[:]) + t.leaseText + marks + " 0 0" + t.owner
 }
 
-// reissue returns a ticket for the same claim, with the present state of its line.
-func (t *terms) reissue(ticket string, behind, served int) string {
-	return ticket[:idLength] + t.leaseText + strconv.Itoa(behind) + " " + strconv.Itoa(served) + t.owner
+// intent is a mark that makes an acquire special.
+type intent string
+
+const (
+	takingOver intent = ",t"
+	forQuorum  intent = ",q" // the holder is about to ask the other servers
+	importing  intent = ",a" // followed by the exporter's id
+)
+
+func (i intent) imports() bool { return strings.HasPrefix(string(i), string(importing)) }
+
+// marks returns what sets c apart from a plain exclusive claim.
+func (c *claim) marks() (marks string) {
+	if c.share != (Share{}) {
+		marks = ",s" + strconv.FormatInt(c.share.Weight, 10) + "/" + strconv.FormatInt(c.share.Permits, 10)
+	}
+	if c.phase == asking {
+		return marks + string(c.line.intent)
+	}
+	if c.keep != 0 {
+		marks += ",k" + strconv.FormatInt(c.keep.Microseconds()+1, 10)
+	}
+	if c.floor != 0 {
+		marks += ",f" + strconv.FormatInt(c.floor, 10)
+	}
+	return marks
+}
+
+// reissue returns a ticket with c's id and its present state.
+func (c *claim) reissue(length time.Duration) string {
+	behind := c.holders.count - 1
+	if c.line.claim == c {
+		behind += c.line.waiters.count
+	}
+	return c.ticket[:idLength] + leaseText(length) + c.marks() + " " + strconv.Itoa(behind) + " " + strconv.Itoa(int(max(c.served-1, 0))) + c.terms().owner
 }
 
 func cancelTicket(id string, deadline int64) string { return id + strconv.FormatInt(deadline, 10) }
 
 // ticket is a stored ticket, read back.
 type ticket struct {
-	id             string
-	behind, served int64
-	owner          Owner
+	id                    string
+	behind, served, floor int64
+	share                 Share
+	takingOver            bool
+	owner                 Owner
 }
 
 func parseTicket(text string) (t ticket, ok bool) {
@@ -89,27 +125,35 @@ func parseTicket(text string) (t ticket, ok bool) {
 	var pid int64
 	ok = parseInts([]string{parts[2], parts[3], parts[5]}, &t.behind, &t.served, &pid)
 	t.id, t.owner = parts[0], Owner{Host: parts[4], PID: int(pid), Label: parts[6]}
+	for mark := range strings.SplitSeq(parts[1], ",") {
+		if share, found := strings.CutPrefix(mark, "s"); found {
+			weight, permits, _ := strings.Cut(share, "/")
+			t.share.Read = parseInts([]string{weight, permits}, &t.share.Weight, &t.share.Permits) && t.share.Permits == 0
+		} else if floor, found := strings.CutPrefix(mark, "f"); found {
+			parseInts([]string{floor}, &t.floor)
+		}
+		t.takingOver = t.takingOver || ","+mark == string(takingOver)
+	}
 	return t, ok
 }
 
-// notice is a message in a client's inbox: a grant, or with no tokens, a forced release.
+// notice is a message in a client's inbox: a grant; with no first token, a hint to ask; or with no tokens, a forced release.
 //
 //	<id> <lease in µs> <stamp of the heartbeat> <first token> <tokens> <name>
 type notice struct {
-	id                        string
-	line                      lineKey
+	id, name                  string
+	number                    uint64 // of the id
 	stamp, firstToken, tokens int64
 }
 
 func parseNotice(text string) (*notice, bool) {
-	var n notice
-	var micros int64
 	parts := strings.SplitN(text, " ", 6)
-	if len(parts) < 6 || !parseInts(parts[1:5], &micros, &n.stamp, &n.firstToken, &n.tokens) {
+	if len(parts) < 6 || len(parts[0]) != idLength {
 		return nil, false
 	}
-	n.id, n.line = parts[0], lineKey{parts[5], time.Duration(micros) * time.Microsecond}
-	return &n, true
+	number, err := strconv.ParseUint(parts[0][clientIDLength:], 16, 32)
+	n := &notice{id: parts[0], name: parts[5], number: number}
+	return n, err == nil && parseInts(parts[2:5], &n.stamp, &n.firstToken, &n.tokens)
 }
 
 func parseInts(texts []string, into ...*int64) bool {

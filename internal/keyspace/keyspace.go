@@ -17,8 +17,11 @@ type Keys [Shards]string
 
 // ShardOf returns the shard that a name lives in. The hash is part of the stored format.
 func ShardOf(name string) int {
-	return int(xxh3.HashString(name) % Shards)
+	return ShardOfHash(xxh3.HashString(name))
 }
+
+// ShardOfHash is ShardOf for a name whose XXH3 hash is at hand.
+func ShardOfHash(hash uint64) int { return int(hash % Shards) }
 
 // Space is a prefix, which must hold no braces.
 type Space string

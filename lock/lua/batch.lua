@@ -3,7 +3,8 @@
 --
 -- KEYS  lock tables
 -- ARGV  MaxLease; inbox; the deadline for acquires; a program; the tickets; then for each table the clock that the client
---       has seen there, and a field for each operation. No two acquires have the same field.
+--       has seen there, and a field for each operation. Of the acquires of one field, only the first may be a
+--       TRY or a LOCK, and each has its own id.
 --       The program is bytes: 1 if Redis is full; the number of tickets; then for each table the number of operations,
 --       and for each its kind and the number of its ticket.
 -- Reply {now or 0, 1 if INFO is denied}, and a row for each operation that went the long way: its position, its verdict
@@ -70,7 +71,7 @@ for t = 1, #keys do
     drops = firstDrop - 1
     if not longWay then
       --#include observe.lua
-      --#include operations.lua
+      --#include serve.lua
       longWay = serveTable
     end
     longWay(keys[t], stored, done, rest, step, at, position)

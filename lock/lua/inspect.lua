@@ -1,6 +1,6 @@
 -- Reports live holders and waiters: those of one lock, or of one page of the table. It only reads.
 --
--- ARGV  MaxLease, inbox, clock seen, field or '' for a page, cursor (an HSCAN cursor, or the id of a waiter)
+-- ARGV  MaxLease, inbox, clock seen, field or '' for a page, cursor (an HSCAN cursor, or the id of a node)
 -- Reply the next cursor ('0' at the end), the pause that is left, and then for each entry:
 --       name, state ('?' if damaged), ticket, token, time since the token, time left
 --#include single.lua
@@ -20,19 +20,21 @@ local function report(field, entry)
 end
 
 local function reportLock(field, text)
-  local readable, lock = pcall(parseLock, field, text)
-  if not readable then return report(field) end
-  if lock.holder then report(field, lock.holder) end
-  return lock.first
+  local lock = openLock(field, text)
+  if not lock or lock.holder then report(field, lock and lock.holder) end
 end
 
 if only ~= '' then
-  if cursor == '0' then cursor = reportLock(only, read(only)) or NOBODY end
+  if cursor == '0' then reportLock(only) end
+  local lock = openLock(only)
+  if not lock then return reply end
+  if cursor == '0' then cursor = (lock.sharers or lock).first end
   for _ = 1, PAGE do
-    local waiter = readWaiter({field = only}, cursor)
-    if not waiter then return reply end
-    report(only, waiter)
-    cursor = waiter.next
+    local node = readNode(lock, cursor)
+    if not node then return reply end
+    report(only, node)
+    cursor = node.next
+    if cursor == NOBODY and node.state ~= WAITING then cursor = lock.first end
   end
   reply[1] = cursor
   return reply
@@ -45,8 +47,8 @@ for i = 1, #page, 2 do
   if kind == 'L' then
     reportLock(field, page[i + 1])
   elseif kind == 'W' then
-    local readable, waiter = pcall(parseWaiter, page[i + 1])
-    if readable then report(field, waiter) end
+    local readable, node = pcall(parseNode, page[i + 1])
+    if readable then report(field, node) end
   end
 end
 return reply

@@ -1,101 +1,113 @@
--- The long way of batch.lua: its operations in full. Each takes a parsed lock and a ticket, and returns a verdict with up
--- to two numbers, or nothing if all went as asked.
+-- The operations of batch.lua in full. Each takes a lock and a ticket, and returns a verdict with up to two numbers, or
+-- nothing if all went as asked. Callers save the lock.
 --#include queue.lua
-local RENEW, CANCEL = 4, 6  -- CANCEL is RELEASE with a deadline; 3 is LOCK with a block of tokens
-local GRANTED, BUSY, AGAIN, GONE, FORCED, FULL, DAMAGED, FOREIGN = 1, 2, 3, 4, 5, 6, 7, 8
+local GRANTED, BUSY, AGAIN, GONE, FORCED, FULL = 1, 2, 3, 4, 5, 6
 local late = args[3] + 0 < now
 
 -- During a pause nobody learns of a grant: it may have lapsed on another server, whose later grants are lost.
-local function holds(lock, id)
-  local holder = lock.holder
-  return not paused and holder and holder.id == id and holder.state == HELD and ends(holder) > now
+local function isLive(holder)
+  return holder and not paused and holder.state == HELD and holder.stamp + holder.lease > now
+end
+
+local function confirm(lock, holder)
+  holder.stamp = now
+  saveHolder(lock, holder)
+  return GRANTED, holder.token, holder.count
+end
+
+-- busy says how long it may be until something lapses, and 1 if others are in line.
+local function busy(lock)
+  local holder, sharers = lock.holder, lock.sharers
+  if paused then return BUSY, epoch.opens - now end
+  if not holder and not sharers then return AGAIN end  -- dead waiters are left to remove
+  local soonest = math.min(holder and ends(holder) or sharers.due, sharers and sharers.due or ends(holder))
+  return BUSY, soonest - now, (lock.first ~= NOBODY or holder and find(holder.marks, ',q', 1, true)) and 1 or 0
+end
+
+-- adopt puts me in the place of a holder that has exported its hold.
+local function adopt(lock, me, id)
+  local old = findHolder(lock, id)
+  if not isLive(old) or old.permits ~= me.permits or old.weight ~= me.weight then return GONE end
+  vacate(lock, old)
+  me.kept = old.kept
+  grant(lock, me)
+  return confirm(lock, me)
 end
 
 -- A resent acquire finds its own grant or place in line. One that comes after its own release finds the mark that the
 -- release left, or is past its deadline, and takes nothing.
 local function acquire(lock, ticket, mayWait)
   local me = newEntry(ticket, WAITING, now, 0, now)  -- a waiter's token is when it came
-  if not holds(lock, me.id) then
-    local place = (lock.first ~= NOBODY or lock.wary > now) and readWaiter(lock, me.id)
-    if late or place and place.state == CANCELLED then return AGAIN end
-    if full and not place then return FULL end
-    if place and place.previous == NOBODY and lock.first ~= me.id then place = nil end  -- cut off by damage
-    if place then
-      place.ticket, place.stamp = ticket, now
-      saveWaiter(lock, place)
-    end
-    advance(lock, me.id)
-    if not lock.holder and lock.first == NOBODY and not paused then
-      grant(lock, me)
-    elseif mayWait and not place then
-      enqueue(lock, me)
-    end
+  local mine = findHolder(lock, me.id)
+  if isLive(mine) then return confirm(lock, mine) end
+  local place = (lock.first ~= NOBODY or lock.wary > now) and readNode(lock, me.id)
+  if late or place and place.state == CANCELLED then return AGAIN end
+  if mine and (paused or ends(mine) > now) then return busy(lock) end
+  if mine then vacate(lock, mine) end
+
+  local exporter = me.marks ~= '' and match(me.marks, ',a(%x+)')
+  if exporter then return adopt(lock, me, exporter) end
+  -- A place may have been cut off by damage.
+  if place and (place.state ~= WAITING or place.previous == NOBODY and lock.first ~= me.id) then place = nil end
+  if full and not place then return FULL end
+  if place then
+    place.ticket, place.stamp = ticket, now
+    saveNode(lock, place)
+  elseif me.marks ~= '' and find(me.marks, ',t', 1, true) then
+    place = me
+    prepend(lock, me)
+    oust(lock, math.max(epoch.clock, now))
   end
 
-  if holds(lock, me.id) then
-    lock.holder.stamp = now
-    saveLock(lock)
-    return GRANTED, lock.holder.token, lock.holder.count
+  local settled = advance(lock, me.id)
+  if place and place.state == HELD then return confirm(lock, place) end
+  if lock.first == NOBODY and not paused and fits(lock, me) then
+    grant(lock, me)
+    return GRANTED, me.token, me.count
   end
-  saveLock(lock)
-  if paused then return BUSY, epoch.opens - now end
-  if lock.holder then return BUSY, ends(lock.holder) - now end
-  return AGAIN  -- dead waiters are left to remove
+  if mayWait and not place then append(lock, lock, me) end
+  if not settled then return AGAIN end
+  return busy(lock)
 end
 
--- A hold that has lapsed may be renewed too: as long as its record stands, nobody else was granted.
+-- A hold that has lapsed may be renewed too: as long as its record stands, nobody else was granted. The ticket's marks may
+-- make it a reader, have it kept, or give a floor for later tokens.
 local function renew(lock, ticket)
-  local holder = lock.holder
-  if not holder or holder.id ~= sub(ticket, 1, ID_LENGTH) then return GONE end
+  local me = newEntry(ticket)
+  local holder = findHolder(lock, me.id)
+  if not holder or holder.state == KEPT then return GONE end
   if holder.state == REVOKED then return FORCED end
-  holder.ticket, holder.stamp = ticket, now
-  saveLock(lock)
+  if holder.permits and not me.permits then return end  -- the renewal that downgraded it has overtaken this one
+
+  local downgraded = me.permits and not holder.permits
+  holder.ticket, holder.marks, holder.lease, holder.stamp = ticket, me.marks, me.lease, now
+  holder.weight, holder.permits = me.weight, me.permits
+  if me.marks ~= '' then
+    local keep, floor = match(me.marks, ',k(%d+)'), match(me.marks, ',f(%d+)')
+    holder.kept, epoch.clock = holder.kept or keep and now + keep, math.max(epoch.clock, tonumber(floor) or 0)
+  end
+  saveHolder(lock, holder)
+  if downgraded then advance(lock) end
 end
 
 -- The ticket is an id. After it may follow the deadline of an acquire with that id which could still arrive.
-local function release(lock, ticket)
+local function release(lock, ticket, keep)
   local id, deadline = sub(ticket, 1, ID_LENGTH), tonumber(sub(ticket, ID_LENGTH + 1)) or 0
-  local held = lock.holder and lock.holder.id == id
-  if held then lock.holder = nil end
-  local place = lock.first ~= NOBODY and readWaiter(lock, id)
-  if place and place.state == WAITING then dequeue(lock, place) end
-  if deadline > now then
+  local holder = findHolder(lock, id)
+  if holder and keep and holder.kept and holder.kept > now then
+    holder.state, holder.stamp = KEPT, 0
+    saveHolder(lock, holder)
+  elseif holder then
+    vacate(lock, holder)
+  end
+  local place = not holder and lock.first ~= NOBODY and readNode(lock, id)
+  if place and place.state == WAITING then unlink(lock, lock, place) end
+  if deadline > now and not findSharer(lock, id) then
     local mark = newEntry(id .. ' 0 ', CANCELLED, 0, 0, deadline)
     mark.previous, mark.next = NOBODY, NOBODY
-    saveWaiter(lock, mark)
+    saveNode(lock, mark)
     lock.wary = math.max(lock.wary, deadline)
   end
   advance(lock)
-  saveLock(lock)
-  if not held and not paused then return GONE end
-end
-
--- serveTable runs the operations whose numbers are in rest, and writes them along with those that are done. stored is the
--- table's HMGET, and the last three are where the table starts in the program, in ARGV and in the reply's positions.
-local function serveTable(tableKey, stored, done, rest, step, at, position)
-  if stored.err and not find(stored.err, '^WRONGTYPE') then error(stored) end
-  local usable, firstRow = not stored.err and openTable(tableKey, stored[1], args[at]), #reply
-  changes = done
-
-  for n, i in ipairs(rest) do
-    local kind, ticket, field = program[step + 2 * i - 1], args[4 + program[step + 2 * i]], args[at + i]
-    local record = done[field]
-    if record == nil then record = stored[i + 1] end
-    local readable, lock = pcall(parseLock, field, record)
-    local verdict, a, b
-    if not usable then verdict = FOREIGN
-    elseif not readable then verdict = DAMAGED
-    elseif kind == RENEW then verdict = renew(lock, ticket)
-    elseif kind == RELEASE or kind == CANCEL then verdict = release(lock, ticket)
-    else verdict, a, b = acquire(lock, ticket, kind ~= TRY) end
-    local row = firstRow + 7 * (n - 1)
-    reply[row + 1], reply[row + 2], reply[row + 3], reply[row + 4] = position + i - 1, verdict or 0, a or 0, b or 0
-    reply[row + 5], reply[row + 6], reply[row + 7] = 0, 0, 0
-  end
-
-  if not usable then return end
-  commit()
-  for row = firstRow, #reply - 1, 7 do
-    reply[row + 5], reply[row + 6], reply[row + 7] = epoch.clock, epoch.opens, epoch.cause
-  end
+  if not holder and not paused then return GONE end
 end

@@ -1,10 +1,11 @@
--- Reads and writes the records of a lock table. docs/formats.md describes them.
+-- Reads and writes the records of a lock table. docs/formats.md describes them. A record is parsed once in a script, and
+-- rendered once, by commit.
 --
---   L<name>      [q <first waiter> <last waiter> <wary until> newline] [entry]
---   W<id><name>  entry newline <previous waiter> <next waiter>
---   entry        <id> <lease> <text that only clients read> tab <state> <token> <token count> <stamp>
+--   L<name>      [q <first waiter> <last waiter> <wary until> newline] [s <the sharers> newline] [entry]
+--   W<id><name>  entry newline <previous> <next>
+--   entry        <id> <lease><marks> <text that only clients read> tab <state> <token> <token count> <stamp> [<kept until>]
 --#include table.lua
-local HELD, REVOKED, WAITING, CANCELLED = 'h', 'r', 'w', 'c'
+local HELD, REVOKED, KEPT, WAITING, CANCELLED = 'h', 'r', 'k', 'w', 'c'
 local NOBODY = '-'
 local ID_LENGTH, CLIENT_ID_LENGTH, WAITER_TIMEOUT = 24, 16, 3000000
 
@@ -14,47 +15,65 @@ local function read(field)
   return value
 end
 
+-- An exclusive entry has no permits. A reader weighs 0 of 0, so that any number of them fit.
 local function newEntry(ticket, state, token, count, stamp)
-  local id, lease = match(ticket, '^(%x+) (%d+) ')
-  return {ticket = ticket, id = id, lease = lease + 0, state = state, token = token, count = count, stamp = stamp}
+  local id, lease, marks = match(ticket, '^(%x+) (%d+)(%S*) ')
+  local entry = {ticket = ticket, id = id, lease = lease + 0, marks = marks, state = state, token = token, count = count, stamp = stamp}
+  if marks ~= '' then
+    local weight, permits = match(marks, '^,s(%d+)/(%d+)')
+    if weight then entry.weight, entry.permits = weight + 0, permits + 0 end
+  end
+  return entry
 end
 
 -- parseEntry returns the entry at the start of text, and what follows it. It raises an error if text is damaged.
 local function parseEntry(text)
   local tab = find(text, '\t', 1, true)
-  local state, token, count, stamp, rest = match(text, '^([hrwc]) (%d+) (%d+) (%d+)(.*)', tab + 1)
-  return newEntry(sub(text, 1, tab - 1), state, token + 0, count + 0, stamp + 0), rest
+  local state, token, count, stamp, kept, rest = match(text, '^([hrkwc]) (%d+) (%d+) (%d+) ?(%d*)(.*)', tab + 1)
+  local entry = newEntry(sub(text, 1, tab - 1), state, token + 0, count + 0, stamp + 0)
+  if kept ~= '' then entry.kept = kept + 0 end
+  return entry, rest
 end
 
 local function entryText(entry)
-  return entry.ticket .. format('\t%s %d %d %d', entry.state, entry.token, entry.count, entry.stamp)
+  return format(entry.kept and '%s\t%s %d %d %d %d' or '%s\t%s %d %d %d',
+    entry.ticket, entry.state, entry.token, entry.count, entry.stamp, entry.kept)
 end
 
 -- ends is when an entry lapses, unless its client is heard from again.
 local function ends(entry)
   if entry.state == WAITING then return entry.stamp + math.min(entry.lease, WAITER_TIMEOUT) end
+  if entry.kept then return math.max(entry.stamp + entry.lease, entry.kept) end
   return entry.stamp + entry.lease
 end
 
 local function parseLock(field, text)
-  local lock = {field = field, first = NOBODY, last = NOBODY, wary = 0}
+  local lock = {field = field, name = sub(field, 2), nodes = {}, first = NOBODY, last = NOBODY, wary = 0}
   if not text then return lock end
-  local first, last, wary, holderAt = match(text, '^q (%S+) (%S+) (%d+)\n()')
-  if first then lock.first, lock.last, lock.wary, text = first, last, wary + 0, sub(text, holderAt) end
+  local first, last, wary, rest = match(text, '^q (%S+) (%S+) (%d+)\n(.*)')
+  if first then lock.first, lock.last, lock.wary, text = first, last, wary + 0, rest end
+  if sub(text, 1, 1) == 's' then
+    local head, tail, cursor, due, weight, permits, since, ousted, entry =
+      match(text, '^s (%S+) (%S+) (%S+) (%d+) (%d+) (%d+) (%d+) (%d+)\n(.*)')
+    text, lock.sharers = entry, {first = head, last = tail, cursor = cursor, due = due + 0, weight = weight + 0,
+      permits = permits + 0, since = since + 0, ousted = ousted + 0}
+  end
   if text ~= '' then lock.holder = parseEntry(text) end
   return lock
 end
 
-local function saveLock(lock)
-  local text = lock.holder and entryText(lock.holder) or ''
-  if lock.first ~= NOBODY or lock.wary > now then
-    text = format('q %s %s %d\n', lock.first, lock.last, lock.wary) .. text
+-- openLock returns the lock in a field, whose text the caller may have at hand, or nil if it is damaged.
+local function openLock(field, text)
+  if not locks[field] then
+    if text == nil or changes[field] ~= nil then text = read(field) end
+    local readable, lock = pcall(parseLock, field, text)
+    locks[field] = readable and lock or nil
   end
-  changes[lock.field] = text ~= '' and text
+  return locks[field]
 end
 
-local function waiterField(lock, id)
-  return 'W' .. id .. sub(lock.field, 2)
+local function saveLock(lock)
+  changes[lock.field] = lock
 end
 
 local function lockFieldOf(field)
@@ -62,21 +81,42 @@ local function lockFieldOf(field)
   return field
 end
 
-local function parseWaiter(text)
-  local waiter, links = parseEntry(text)
-  waiter.previous, waiter.next = match(links, '^\n(%S+) (%S+)$')
-  assert(waiter.next)
-  return waiter
+-- A node is an entry with a field of its own: a waiter, a sharer or a mark.
+local function parseNode(text)
+  local node, links = parseEntry(text)
+  node.previous, node.next = match(links, '^\n(%S+) (%S+)$')
+  assert(node.next)
+  return node
 end
 
--- readWaiter treats a damaged entry as absent, so that the queue mends itself around it.
-local function readWaiter(lock, id)
-  local text = id ~= NOBODY and read(waiterField(lock, id))
-  if not text then return nil end
-  local ok, waiter = pcall(parseWaiter, text)
-  return ok and waiter or nil
+-- readNode treats a damaged node as absent.
+local function readNode(lock, id)
+  local node = id ~= NOBODY and lock.nodes[id]
+  if node == nil then
+    local text, readable = read('W' .. id .. lock.name), false
+    if text then readable, node = pcall(parseNode, text) end
+    node = readable and node
+    lock.nodes[id] = node
+  end
+  return node
 end
 
-local function saveWaiter(lock, waiter)
-  changes[waiterField(lock, waiter.id)] = entryText(waiter) .. '\n' .. waiter.previous .. ' ' .. waiter.next
+local function saveNode(lock, node)
+  lock.nodes[node.id], changes['W' .. node.id .. lock.name] = node, node
+end
+
+local function dropNode(lock, id)
+  lock.nodes[id], changes['W' .. id .. lock.name] = false, false
+end
+
+function render(record)
+  if record.ticket then return entryText(record) .. '\n' .. record.previous .. ' ' .. record.next end
+  local text, s = record.holder and entryText(record.holder) or '', record.sharers
+  if s then
+    text = format('s %s %s %s %d %d %d %d %d\n', s.first, s.last, s.cursor, s.due, s.weight, s.permits, s.since, s.ousted) .. text
+  end
+  if record.first ~= NOBODY or record.wary > now then
+    text = format('q %s %s %d\n', record.first, record.last, record.wary) .. text
+  end
+  return text ~= '' and text
 end

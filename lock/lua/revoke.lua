@@ -1,27 +1,22 @@
--- Refuses further renewals to one hold and tells its client. The hold keeps the lock until it unlocks or lapses. It acts
--- only on the given id, so running it twice is harmless. A record that cannot be read may have a holder too, so it gives
--- way to a revoked hold with the id UNKNOWN and the longest lease.
+-- Refuses further renewals to the holders with tokens up to a given one, and tells their clients. They keep the lock until
+-- they unlock or lapse. Later holders have higher tokens, so running it twice is harmless.
 --
--- ARGV  MaxLease, inbox, clock seen, field, id or '' for a damaged record
--- Reply {1} while the hold still has the lock, or {0}
+-- ARGV  MaxLease, inbox, clock seen, field, the token or 0 for a damaged record
+-- Reply {1} while one of them still has the lock, or {0}
 --#include single.lua
 
-local UNKNOWN = string.rep('0', ID_LENGTH)
-local field, id = ARGV[4], ARGV[5] ~= '' and ARGV[5] or UNKNOWN
+local field, highest = ARGV[4], ARGV[5] + 0
 
-local readable, lock = pcall(parseLock, field, read(field))
-if not readable and id == UNKNOWN then
-  readable, lock = true, parseLock(field, false)
-  lock.holder = newEntry(format('%s %d 0 0  0 ', id, maxLease), REVOKED, now, 0, now)
+local lock = openLock(field)
+if not lock and highest == 0 then
+  lock = parseLock(field, false)
+  holdForUnknown(lock)
 end
-local holder = readable and lock.holder
-if holder and holder.id == id then
-  if holder.state == HELD then
-    holder.state = REVOKED
-    tell(id, format('%s %d 0 0 0 ', id, holder.lease) .. sub(field, 2))
-  end
-  advance(lock)
-  saveLock(lock)
-end
+if not lock then return {0} end
+oust(lock, highest)
+advance(lock)
+saveLock(lock)
 commitEvenIfFull()
-return {holder and holder.id == id and lock.holder == holder and 1 or 0}
+
+local holder, sharer = lock.holder, lock.sharers and readNode(lock, lock.sharers.first)
+return {(holder and (holder.token <= highest or holder.id == UNKNOWN) or sharer and sharer.token <= highest) and 1 or 0}

@@ -5,12 +5,14 @@ local maxLease, inbox = ARGV[1] + 0, ARGV[2]  -- a client's channel is inbox and
 
 local key, epoch
 local paused
-local changes  -- field: its new value, or false to delete it
+local locks    -- field: the lock that was parsed from it
+local changes  -- field: its new value, or false to delete it, or a record for render to turn into either
+local render
 local notices  -- nil, or channel, message, channel, message…
 
 -- openTable returns false if the header has another format.
 local function openTable(tableKey, header, seen, thorough)
-  key, epoch, changes, notices = tableKey, readEpoch(tableKey, header, seen, maxLease, thorough), {}, nil
+  key, epoch, locks, changes, notices = tableKey, readEpoch(tableKey, header, seen, maxLease, thorough), {}, {}, nil
   paused = epoch and epoch.opens > now
   return epoch ~= nil
 end
@@ -22,6 +24,7 @@ local function commit()
 
   local set, sets, delete = {'HSET', key, 'epoch', epochHeader(epoch), false, false, false, false}, 4, nil
   for field, value in pairs(changes) do
+    if type(value) == 'table' then value = render(value) end
     if value then
       set[sets + 1], set[sets + 2], sets = field, value, sets + 2
     else

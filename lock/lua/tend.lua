@@ -7,14 +7,16 @@
 local SAMPLE = 64
 
 local function sweep(field)
-  if not find(field, '^[LW]') then return false end
-  local lock = parseLock(lockFieldOf(field), read(lockFieldOf(field)))
+  local lock = find(field, '^[LW]') and openLock(lockFieldOf(field))
+  if not lock then return false end
   if field ~= lock.field then
-    local waiter = readWaiter(lock, sub(field, 2, ID_LENGTH + 1))
-    if waiter and ends(waiter) > now then return false end
-    if waiter and waiter.state == WAITING then dequeue(lock, waiter) end
-    changes[field] = false
-  elseif lock.holder and ends(lock.holder) > now or lock.wary > now then
+    local id = sub(field, 2, ID_LENGTH + 1)
+    local node = readNode(lock, id)
+    if node and ends(node) > now then return false end
+    if node and node.state == WAITING then unlink(lock, lock, node) end
+    if findSharer(lock, id) then vacate(lock, node) end
+    dropNode(lock, id)
+  elseif lock.holder and ends(lock.holder) > now or lock.sharers and lock.sharers.due > now or lock.wary > now then
     return false
   end
   advance(lock)
@@ -24,8 +26,7 @@ end
 
 local swept = 0
 for _, field in ipairs(paused and {} or call('HRANDFIELD', key, SAMPLE)) do
-  local readable, lapsed = pcall(sweep, field)
-  if readable and lapsed then swept = swept + 1 end
+  if sweep(field) then swept = swept + 1 end
 end
 commitEvenIfFull()
 return {epoch.clock, swept > SAMPLE / 8 and 1 or 0}

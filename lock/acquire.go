@@ -1,0 +1,207 @@
+package lock
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sort"
+	"strings"
+
+	"github.com/redlatch/redlatch/internal/lease"
+)
+
+// manner is which kind of call acquires.
+type manner uint8
+
+const (
+	waiting manner = iota
+	trying
+	doing
+)
+
+// errStartOver says that something was lost before the whole was there.
+var errStartOver = errors.New("lock: start over")
+
+// acquire takes wants that are sorted by name, and have none twice.
+func (l *Locker) acquire(ctx context.Context, how manner, wants ...want) (*Hold, error) {
+	for _, w := range wants {
+		if err := l.check(w); err != nil {
+			return nil, err
+		}
+	}
+	for {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		h := l.newHold(ctx, len(wants))
+		h.bound = how == doing
+		for i, w := range wants {
+			h.stakes[i].want = w
+		}
+		err := h.take(ctx, how == trying)
+		if err == nil {
+			return h, nil
+		}
+		_ = h.end(nil)
+		_ = h.release(ctx, undoing)
+		if !errors.Is(err, errStartOver) {
+			return nil, err
+		}
+	}
+}
+
+func (l *Locker) newHold(parent context.Context, names int) *Hold {
+	h := &Hold{locker: l, parent: parent}
+	if h.stakes = h.one[:]; names > 1 {
+		h.stakes = make([]stake, names)
+	}
+	for i := range h.stakes {
+		h.stakes[i].hold = h
+	}
+	return h
+}
+
+func (h *Hold) take(ctx context.Context, try bool) error {
+	fresh, err := h.reenter(ctx, try, make([]*stake, 0, 1))
+	if err != nil {
+		return err
+	}
+	if err := h.locker.takeInOrder(ctx, fresh, try); err != nil {
+		return err
+	}
+	if err := h.secure(ctx); errors.Is(err, ErrLost) {
+		return errStartOver
+	} else if err != nil {
+		return err
+	}
+	h.taken.Store(true)
+	if h.over() != nil {
+		return errStartOver
+	}
+	return nil
+}
+
+// reenter enters the stakes that ctx has already, and appends the others to fresh.
+func (h *Hold) reenter(ctx context.Context, try bool, fresh []*stake) ([]*stake, error) {
+	innermost, _ := FromContext(ctx)
+	for i := range h.stakes {
+		s := &h.stakes[i]
+		outer := h.locker.stakeIn(innermost, s.name)
+		switch {
+		case outer == nil || s.intent.imports():
+			fresh = append(fresh, s)
+		case !h.locker.config.Reentrant || s.share.Permits > 0 || outer.share != (Share{}) && outer.share != s.share:
+			return nil, ErrReentry
+		default:
+			if err := s.enter(ctx, outer, try); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return fresh, nil
+}
+
+// stakeIn returns the innermost live stake in a name on l's servers, among h and the holds around it.
+func (l *Locker) stakeIn(h *Hold, name string) *stake {
+	for ; h != nil; h, _ = FromContext(h.parent) {
+		if h.over() != nil || !slices.Equal(h.locker.engines, l.engines) {
+			continue
+		}
+		if i, found := sort.Find(len(h.stakes), func(i int) int { return strings.Compare(name, h.stakes[i].name) }); found {
+			return &h.stakes[i]
+		}
+	}
+	return nil
+}
+
+// takeInOrder waits for a name only while it has none that sorts later, so there is no deadlock. Names are tried together:
+// at first all, and after one that was busy in steps that double, so that the work grows with their number and no faster.
+func (l *Locker) takeInOrder(ctx context.Context, stakes []*stake, try bool) (err error) {
+	for step := len(stakes); len(stakes) > 0; {
+		taken := 1
+		if step = min(step, len(stakes)); l.quorum != nil {
+			err = l.quorum.take(ctx, stakes[0], try)
+		} else if step == 1 {
+			err = stakes[0].take(ctx, try)
+		} else if taken, err = tryTogether(ctx, stakes[:step]); err != nil && !try && ctx.Err() == nil {
+			for _, s := range stakes[taken:step] {
+				s.seats[0].leave(undoing, nil)
+			}
+			step, err = 0, nil
+		}
+		if err != nil {
+			return err
+		}
+		for _, s := range stakes[:taken] {
+			s.arm()
+		}
+		stakes, step = stakes[taken:], max(2*step, 1)
+	}
+	return nil
+}
+
+// take is for a stake on one engine.
+func (s *stake) take(ctx context.Context, try bool) error {
+	st, box := &s.newSeats(try)[0], newMailbox(1)
+	st.join(s.intent, box)
+	var answer letter
+	select {
+	case answer = <-box:
+	case <-ctx.Done():
+		st.abandon(ctx.Err())
+		answer = <-box
+	}
+	box.done()
+	return answer.err
+}
+
+// tryTogether tries stakes on one engine, and returns how many come before the first that it has not got.
+func tryTogether(ctx context.Context, stakes []*stake) (taken int, err error) {
+	box := newMailbox(len(stakes))
+	for _, s := range stakes {
+		s.newSeats(true)[0].join(s.intent, box)
+	}
+	for done, answers := ctx.Done(), 0; answers < len(stakes); {
+		select {
+		case answer := <-box:
+			answers, err = answers+1, cmp.Or(err, answer.err)
+		case <-done:
+			for _, s := range stakes {
+				s.seats[0].abandon(ctx.Err())
+			}
+			done = nil
+		}
+	}
+	if taken = slices.IndexFunc(stakes, func(s *stake) bool { return s.seats[0].held.Load() == nil }); taken < 0 {
+		return len(stakes), nil
+	}
+	return taken, cmp.Or(err, errStartOver)
+}
+
+// secure settles the hold's token, and makes sure that later grants of each name get a higher one. It also starts the clocks
+// of AtMost and AtLeast, which therefore keeps nothing for a caller that never learned of its grant.
+func (h *Hold) secure(ctx context.Context) error {
+	for i := range h.stakes {
+		token := h.stakes[i].token()
+		if token == 0 {
+			return errLapsed
+		}
+		h.token = max(h.token, token)
+	}
+	config := &h.locker.config
+	var rounds []round
+	for i := range h.stakes {
+		s, change := &h.stakes[i], amendment{floor: h.token}
+		if s.outer == nil {
+			change.keep = config.AtLeast
+		}
+		for j := 0; j < len(s.seats) && config.AtMost != 0; j++ {
+			s.seats[j].limit(lease.Now().Add(config.AtMost))
+		}
+		if settled := s.outer != nil && s.token() == h.token || s.clears(h.token); !settled || change.keep != 0 {
+			rounds = append(rounds, s.root().amend(change))
+		}
+	}
+	return h.locker.confirmAll(ctx, rounds)
+}

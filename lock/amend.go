@@ -1,0 +1,81 @@
+package lock
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/redlatch/redlatch/internal/lease"
+)
+
+// amendment is a change to a hold that renewals carry to the server. The zero value only asks for a renewal.
+type amendment struct {
+	floor  int64         // later tokens must be higher
+	keep   time.Duration // AtLeast
+	reader *stake        // takes the seat over, in a downgrade
+}
+
+// amender waits for a renewal of at least its revision to be confirmed.
+type amender struct {
+	revision int32
+	post
+}
+
+// amend has the change sent at once, and box told when it is confirmed or the seat is lost.
+func (s *seat) amend(change amendment, box mailbox) {
+	e := s.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	s.stake = cmp.Or(change.reader, s.stake)
+	if change.reader != nil && s.mailbox != nil {
+		e.withdraw(s, errWithdrawn)
+	}
+	c, now := s.held.Load(), lease.Now()
+	if c == nil {
+		e.mu.tell(box, s, errGone)
+		return
+	}
+
+	c.floor, c.turnSize = max(c.floor, change.floor), 0
+	if change.keep != 0 {
+		c.keep, c.keeps = change.keep, true
+	}
+	if change.reader != nil {
+		c.share = change.reader.share
+		e.moveOn(c, now)
+	}
+	c.revision++
+	c.amenders = append(c.amenders, amender{c.revision, post{box, letter{seat: s}}})
+	e.send(c, now)
+}
+
+// tellAmenders answers those that wait for revisions up to the given one.
+func (e *engine) tellAmenders(c *claim, revision int32, err error) {
+	c.amenders = slices.DeleteFunc(c.amenders, func(a amender) bool {
+		if a.revision <= revision {
+			e.mu.tell(a.to, a.seat, err)
+		}
+		return a.revision <= revision
+	})
+}
+
+// clears reports whether s holds, and whoever is granted after it is known to get a token above floor.
+func (s *seat) clears(floor int64) bool {
+	c := s.held.Load()
+	if c == nil || s.token >= floor {
+		return c != nil
+	}
+	s.engine.mu.Lock()
+	defer s.engine.mu.Unlock()
+	c.turnSize = 0 // the rest of its block may be below
+	return s.engine.store.reached(c.line, floor)
+}
+
+// limit stops renewals from reaching past the given instant.
+func (s *seat) limit(at lease.Instant) {
+	s.engine.mu.Lock()
+	defer s.engine.mu.Unlock()
+	if c := s.held.Load(); c != nil {
+		c.limit = at
+	}
+}

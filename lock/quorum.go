@@ -1,0 +1,203 @@
+package lock
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/backoff"
+	"github.com/redlatch/redlatch/internal/lease"
+)
+
+const (
+	// A server that has been silent for stalledAfter is asked only once in each grace, unless it is needed.
+	stalledAfter = 100 * time.Millisecond
+	// gateCheck is how often a waiter looks whether its gate still works.
+	gateCheck = 250 * time.Millisecond
+	// standOff is the longest that a waiter keeps its gate without a majority. Waiters that differ on which servers work have
+	// different gates, and may each have a minority.
+	standOff = 600 * time.Millisecond
+)
+
+// quorum takes a stake's seats on a majority of its members. Each seat is an ordinary hold on its server, renewed and lost as
+// any other, and a server that may have lost data pauses as it would alone.
+//
+// A call first tries all servers at once. If that fails, it queues on one, the gate, which all waiters for the name choose
+// alike; only the gate's holder asks the others. So waiters are woken by push and served in turn, and do not split the vote.
+type quorum struct {
+	members  []*member
+	hopeless time.Duration // nobody waits for a server that has been silent for so long, if others have answered
+
+	mu    sync.Mutex
+	gates map[string]gateUse // by name, while goroutines wait
+}
+
+type gateUse struct{ gate, waiters int }
+
+func (q *quorum) take(ctx context.Context, s *stake, try bool) error {
+	gate, inLine := q.gateOf(s.name)
+	for tryFirst, patient := try || !inLine, false; ; tryFirst, patient = true, true {
+		if tryFirst {
+			b, err := q.tryAll(ctx, s)
+			switch {
+			case err == nil || try || ctx.Err() != nil:
+				return err
+			case errors.Is(err, ErrLocked):
+				gate = q.choose(s.name, cmp.Or(b.open, b.paused))
+				s.vacate(undoing)
+			case patient && errors.Is(err, redlatch.ErrUnavailable):
+				s.vacate(undoing)
+				if pause := (backoff.Pause{First: gateCheck, Longest: gateCheck}); !pause.Wait(ctx) {
+					return fmt.Errorf("%w: %w", ctx.Err(), err)
+				}
+				continue
+			default:
+				return err
+			}
+		}
+		if err := q.wait(ctx, s, gate); !errors.Is(err, errStartOver) {
+			return err
+		}
+		s.vacate(undoing)
+	}
+}
+
+// ask has the seats on some servers join their lines.
+func (q *quorum) ask(s *stake, r *round, which servers, why intent) {
+	for i := range q.members {
+		if which.has(i) {
+			r.expect(i)
+			s.seats[i].join(why, r.box)
+		}
+	}
+}
+
+// roll returns the servers to ask, and those to spare.
+func (q *quorum) roll() (prompt, stalled servers) {
+	now := lease.Now()
+	for i, m := range q.members {
+		switch {
+		case !m.admitted.Load():
+		case m.silence(now) <= stalledAfter:
+			prompt |= 1 << i
+		case int64(now) >= m.nextProbe.Load():
+			m.nextProbe.Store(int64(now.Add(grace)))
+			prompt |= 1 << i
+		default:
+			stalled |= 1 << i
+		}
+	}
+	return prompt, stalled
+}
+
+// tryAll returns nil if s has a majority. Seats that have had no answer yet stay, and count if they are granted later.
+func (q *quorum) tryAll(ctx context.Context, s *stake) (b ballot, err error) {
+	prompt, stalled := q.roll()
+	s.newSeats(true)
+	r, need := newRound(len(q.members)), q.majority()
+	decided := func() bool {
+		answered := b.granted + b.busy
+		return b.granted >= need || answered+r.pending.count() < need ||
+			answered >= need && (b.queued || b.granted+q.hopeful(r.pending, q.hopeless) < need)
+	}
+	if prompt.count() < need || q.hopeful(prompt, stalledAfter) < need {
+		prompt, stalled = prompt|stalled, 0
+	}
+	for _, which := range [...]servers{prompt, stalled} {
+		q.ask(s, &r, which, "")
+		if err = q.gather(ctx, &r, &b, decided); err != nil || b.granted >= need || b.queued {
+			break
+		}
+	}
+	switch {
+	case err != nil && b.outage != nil:
+		return b, fmt.Errorf("%w: %w", err, b.outage)
+	case err != nil:
+		return b, err
+	case b.granted >= need && !b.queued:
+		return b, nil
+	case b.granted+b.busy >= need || b.queued:
+		return b, b.whyBusy
+	}
+	return b, q.unavailable(b)
+}
+
+// choose returns the first of the servers, counting from one that the name gives.
+func (q *quorum) choose(name string, among servers) int {
+	i := int(xxh3.HashString(name) % uint64(len(q.members)))
+	for !among.has(i) {
+		i = (i + 1) % len(q.members)
+	}
+	return i
+}
+
+func (q *quorum) gateOf(name string) (gate int, inLine bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	use, inLine := q.gates[name]
+	return use.gate, inLine
+}
+
+// useGate counts a waiter in or out.
+func (q *quorum) useGate(name string, gate, change int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	use := q.gates[name]
+	if use.waiters += change; change > 0 {
+		use.gate = gate
+	}
+	if q.gates[name] = use; use.waiters == 0 {
+		delete(q.gates, name)
+	}
+}
+
+// wait queues at the gate, and then on the other servers.
+func (q *quorum) wait(ctx context.Context, s *stake, gate int) error {
+	q.useGate(s.name, gate, +1)
+	defer q.useGate(s.name, gate, -1)
+	s.newSeats(false)
+	r, why := newRound(len(q.members)), s.intent+forQuorum
+	q.ask(s, &r, 1<<gate, why)
+	if err := q.pass(ctx, r.box, &s.seats[gate]); err != nil {
+		return err
+	}
+
+	prompt, stalled := q.roll()
+	r.pending = 0
+	q.ask(s, &r, (prompt|stalled)&^(1<<gate), why)
+	b, until := ballot{granted: 1}, lease.Now().Add(backoff.Length(standOff, standOff, 0))
+	if err := q.gather(ctx, &r, &b, func() bool { return b.granted >= q.majority() || lease.Now() > until }); err != nil {
+		return err
+	}
+	if b.granted < q.majority() {
+		return errStartOver
+	}
+	return nil
+}
+
+// pass waits for the gate, for as long as that server works.
+func (q *quorum) pass(ctx context.Context, box mailbox, gate *seat) error {
+	ticker := time.NewTicker(gateCheck)
+	defer ticker.Stop()
+	for {
+		select {
+		case answer := <-box:
+			if answer.err != nil {
+				return errStartOver
+			}
+			return nil
+		case <-ticker.C:
+			if gate.hindered() || q.members[gate.index].silence(lease.Now()) > q.hopeless {
+				return errStartOver
+			}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
