@@ -134,7 +134,7 @@ func (p Process) locker(t *testing.T, config lock.Config) *lock.Locker {
 	return l
 }
 
-func (s *suite) actor(t *testing.T, p Process, config lock.Config, way func(*lock.Locker) Taker) Actor {
+func (s *suite) actor(t *testing.T, p Process, config lock.Config, way Way) Actor {
 	t.Helper()
 	return Actor{Taker: way(p.locker(t, config)), T: t, Lags: s.Lags}
 }

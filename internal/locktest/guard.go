@@ -20,7 +20,6 @@ type Guard struct {
 	mu     sync.Mutex
 	live   []entrant
 	tokens map[Share]int64 // the highest so far
-	grants int
 }
 
 type entrant struct {
@@ -30,11 +29,15 @@ type entrant struct {
 
 // Enter fails if h conflicts with holds that are still live, or if its token is not above those of all earlier holds that
 // it conflicts with. A hold that was lost on its way here is ignored.
-func (g *Guard) Enter(h *lock.Hold, share Share) error {
+func (g *Guard) Enter(h *lock.Hold, share Share) error { return g.enter(h, share, h.Token()-1) }
+
+// Stay is Enter for a hold that goes on from an ended one with the same token, as after a downgrade.
+func (g *Guard) Stay(h *lock.Hold, share Share) error { return g.enter(h, share, h.Token()) }
+
+func (g *Guard) enter(h *lock.Hold, share Share, highestEarlier int64) error {
 	defer runtime.Gosched()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.grants++
 	ended := Watch(h)
 	if ended() {
 		return nil
@@ -47,7 +50,7 @@ func (g *Guard) Enter(h *lock.Hold, share Share) error {
 		}
 	}
 	for earlier, token := range g.tokens {
-		if share.excludes(earlier) && h.Token() <= token {
+		if share.excludes(earlier) && token > highestEarlier {
 			return fmt.Errorf("%q: token %d for %+v is not above the earlier %d for %+v", h.Name(), h.Token(), share, token, earlier)
 		}
 	}
@@ -56,13 +59,6 @@ func (g *Guard) Enter(h *lock.Hold, share Share) error {
 	}
 	g.live, g.tokens[share] = append(g.live, entrant{share, ended}), max(g.tokens[share], h.Token())
 	return nil
-}
-
-// Grants counts the calls of Enter.
-func (g *Guard) Grants() int {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.grants
 }
 
 func (s Share) excludes(other Share) bool {
