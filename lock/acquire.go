@@ -144,7 +144,7 @@ func (l *Locker) takeInOrder(ctx context.Context, stakes []*stake, try bool) (er
 // take is for a stake on one engine.
 func (s *stake) take(ctx context.Context, try bool) error {
 	st, box := &s.newSeats(try)[0], newMailbox(1)
-	st.join(s.intent, box)
+	st.join(s.kind, box)
 	var answer letter
 	select {
 	case answer = <-box:
@@ -160,7 +160,7 @@ func (s *stake) take(ctx context.Context, try bool) error {
 func tryTogether(ctx context.Context, stakes []*stake) (taken int, err error) {
 	box := newMailbox(len(stakes))
 	for _, s := range stakes {
-		s.newSeats(true)[0].join(s.intent, box)
+		s.newSeats(true)[0].join(s.kind, box)
 	}
 	for done, answers := ctx.Done(), 0; answers < len(stakes); {
 		select {

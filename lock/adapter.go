@@ -61,9 +61,12 @@ func (s storeClaim) Next() (lockstore.Op, bool) {
 	}
 	op := e.depart(c, lease.Now())
 	next := lockstore.Op{
-		Action: lockstore.Lock, ID: c.ticket[:idLength], Shared: c.share.Read, Lease: op.term().End().Sub(op.sent),
-		Tokens: 1, Floor: c.floor, Owner: strings.TrimPrefix(c.terms().owner, " "),
+		Action: lockstore.Lock, ID: c.ticket[:idLength], Shared: c.line.read, Lease: op.term().End().Sub(op.sent),
+		Tokens: 1, Floor: c.changed().floor,
 		Receipt: lockstore.Receipt{Sent: time.Duration(op.sent), Revision: op.revision},
+	}
+	if op.phase != releasing {
+		next.Owner = strings.TrimPrefix(c.terms().owner, " ")
 	}
 	switch {
 	case op.phase == holding:
@@ -72,7 +75,7 @@ func (s storeClaim) Next() (lockstore.Op, bool) {
 		next.Action = lockstore.Release
 	case op.try:
 		next.Action = lockstore.Try
-	case !c.share.Read:
+	case !c.line.read:
 		next.Tokens = min(int64(c.line.waiters.count), turnTokens)
 	}
 	return next, true

@@ -18,7 +18,30 @@ type amendment struct {
 // amender waits for a renewal of at least its revision to be confirmed.
 type amender struct {
 	revision int32
-	post
+	address
+}
+
+// changes are the amendments of a claim so far.
+type changes struct {
+	floor      int64
+	keep       time.Duration
+	limit      lease.Instant // AtMost
+	downgraded bool
+	revision   int32
+	amenders   []amender
+}
+
+var unchanged changes
+
+// changed returns c's changes, to read.
+func (c *claim) changed() *changes { return cmp.Or(c.changes, &unchanged) }
+
+// change returns c's changes, to write.
+func (c *claim) change() *changes {
+	if c.changes == nil {
+		c.changes = &changes{}
+	}
+	return c.changes
 }
 
 // amend has the change sent at once, and box told when it is confirmed or the seat is lost.
@@ -32,28 +55,29 @@ func (s *seat) amend(change amendment, box mailbox) {
 	}
 	c, now := s.held.Load(), lease.Now()
 	if c == nil {
-		e.mu.tell(box, s, errGone)
+		e.mu.tell(address{box, s.index}, errGone)
 		return
 	}
 
-	c.floor, c.turnSize = max(c.floor, change.floor), 0
-	if change.keep != 0 {
-		c.keep, c.keeps = change.keep, true
-	}
+	all := c.change()
+	all.floor, all.keep, c.turnSize = max(all.floor, change.floor), max(all.keep, change.keep), 0
 	if change.reader != nil {
-		c.share = change.reader.share
+		all.downgraded = true
 		e.moveOn(c, now)
 	}
-	c.revision++
-	c.amenders = append(c.amenders, amender{c.revision, post{box, letter{seat: s}}})
+	all.revision++
+	all.amenders = append(all.amenders, amender{all.revision, address{box, s.index}})
 	e.send(c, now)
 }
 
 // tellAmenders answers those that wait for revisions up to the given one.
 func (e *engine) tellAmenders(c *claim, revision int32, err error) {
-	c.amenders = slices.DeleteFunc(c.amenders, func(a amender) bool {
+	if c.changes == nil {
+		return
+	}
+	c.changes.amenders = slices.DeleteFunc(c.changes.amenders, func(a amender) bool {
 		if a.revision <= revision {
-			e.mu.tell(a.to, a.seat, err)
+			e.mu.tell(a.address, err)
 		}
 		return a.revision <= revision
 	})
@@ -76,6 +100,6 @@ func (s *seat) limit(at lease.Instant) {
 	s.engine.mu.Lock()
 	defer s.engine.mu.Unlock()
 	if c := s.held.Load(); c != nil {
-		c.limit = at
+		c.change().limit = at
 	}
 }

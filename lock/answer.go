@@ -93,7 +93,7 @@ func (e *engine) renewed(op operation, now lease.Instant) {
 	e.tellAmenders(c, op.revision, nil)
 	if term.End() > c.term.End() {
 		c.setTerm(term)
-		if op.revision == c.revision { // or else the alarm is for an amendment that is still on its way
+		if op.revision == c.changed().revision { // or else the alarm is for an amendment that is still on its way
 			e.sendAt(c, onGrid(term.RenewAt(), term.Length/16))
 		}
 	}

@@ -79,8 +79,8 @@ func (q *quorum) gather(ctx context.Context, r *round, b *ballot, decided func()
 		}
 		select {
 		case answer := <-r.box:
-			r.pending &^= 1 << answer.seat.index
-			b.count(int(answer.seat.index), answer.err)
+			r.pending &^= 1 << answer.server
+			b.count(int(answer.server), answer.err)
 		case <-ticker.C:
 			if decided() {
 				ticks++

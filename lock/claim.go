@@ -18,6 +18,8 @@ const (
 	refreshDelay = 100 * time.Millisecond
 	// patience is how long a caller waits for Redis's first answer.
 	patience = 5 * time.Second
+	// mostFailures caps the count that the back-off grows with.
+	mostFailures = 1000
 	// turnTokens is the most goroutines that get the lock in one turn. holders.lua has it too.
 	turnTokens = 64
 	// attempts is how often TryLock and Unlock try before they report a failure.
@@ -34,32 +36,29 @@ const (
 	finished
 )
 
-// claim is what Redis knows of a line: one id, from the first acquire to the release. Whatever it sends is safe to repeat,
+// claim is what the server knows of a line: one id, from the first acquire to the release. Whatever it sends is safe to repeat,
 // so it simply sends again, by its alarm, until it has an answer. It is guarded by the engine's mutex.
 type claim struct {
 	lease.Alarm
 	line   *line
-	asker  *terms // of the first waiter, when it was made
-	share  Share
-	number uint32        // of its id
 	ticket string        // as first sent, and empty until then; it starts with the id
 	since  lease.Instant // when it began to ask or to release
+	number uint32        // of its id
 	phase  phase
 	queued batch.Priority // zero unless it waits for a batch
-	keeps  bool           // its release honours AtLeast
 
-	failures int32 // in a row
+	failures int16 // in a row
 	failure  error // the last of them
 
 	// While asking.
-	unanswered int32 // acquires that may yet reach Redis
-	recorded   bool  // Redis may have a record of it
+	unanswered int32 // acquires that may yet reach the server
+	recorded   bool  // the server may have a record of it
+	woken      bool  // a store has called Wake during an acquire
 	deadline   int64 // the latest of their deadlines, on the server's clock
 	place      place
 	offer      *notice       // a grant by push that came ahead of the reply it builds on
 	slowSince  lease.Instant // when a grant came too late to be used, if the last answer was one
 	busy       error         // why the last answer was no grant
-	woken      bool          // a store has called Wake during an acquire
 
 	// While holding.
 	term             lease.Term
@@ -68,15 +67,11 @@ type claim struct {
 	served, turnSize int32
 	turnEnds         lease.Instant
 	holders          seats
-	limit            lease.Instant // AtMost
-	floor            int64
-	keep             time.Duration
-	revision         int32 // counts amendments
-	amenders         []amender
+	changes          *changes // nil for most
 
 	// While releasing.
-	unlocker post
-	releases int // sent so far
+	unlocker address
+	releases int32 // sent so far
 }
 
 // place is the last heartbeat that Redis confirmed.
@@ -102,15 +97,14 @@ func (c *claim) whyBusy() error {
 	return cmp.Or(c.failure, c.busy, ErrLocked)
 }
 
-// terms returns those of the goroutine that has the lock, or else is next.
-func (c *claim) terms() *terms {
-	if s := c.holders.first; s != nil {
-		return s.terms
+// terms returns those of the goroutine that has the lock, or else is next. c must be asking or holding.
+func (c *claim) terms() *terms { return cmp.Or(c.holders.first, c.line.waiters.first).terms }
+
+func (c *claim) share() Share {
+	if c.changed().downgraded {
+		return Share{Read: true}
 	}
-	if s := c.line.waiters.first; s != nil {
-		return s.terms
-	}
-	return c.asker
+	return c.line.share
 }
 
 // working reports whether a function given to Do still runs under c.
@@ -124,8 +118,7 @@ func (c *claim) working() bool {
 }
 
 func (e *engine) newClaim(l *line, now lease.Instant) {
-	first := l.waiters.first
-	l.claim = &claim{line: l, asker: first.terms, share: first.stake.share, since: now, keeps: l.intent.imports()}
+	l.claim = &claim{line: l, since: now}
 	e.send(l.claim, now)
 }
 
@@ -134,7 +127,7 @@ func (e *engine) release(c *claim, now lease.Instant) {
 	if c.phase != lost { // which counts already
 		e.unfinished++
 	}
-	e.tellAmenders(c, c.revision, errGone)
+	e.tellAmenders(c, c.changed().revision, errGone)
 	c.phase, c.since, c.failures, c.failure = releasing, now, 0, nil
 	if c.recorded || c.unanswered > 0 {
 		e.send(c, now)
@@ -152,9 +145,9 @@ func (e *engine) finish(c *claim, err error) {
 }
 
 func (e *engine) tellUnlocker(c *claim, err error) {
-	if c.unlocker.to != nil {
-		e.mu.tell(c.unlocker.to, c.unlocker.seat, err)
-		c.unlocker = post{}
+	if c.unlocker.box != nil {
+		e.mu.tell(c.unlocker, err)
+		c.unlocker = address{}
 	}
 }
 
@@ -213,7 +206,7 @@ func (e *engine) ring(c *claim, now lease.Instant) {
 
 // failed takes an operation's error, and either tells the callers or has the operation sent again.
 func (e *engine) failed(c *claim, err error, transient bool, now lease.Instant) {
-	c.failures++
+	c.failures = min(c.failures+1, mostFailures)
 	c.failure = err
 	if !transient || c.failures >= attempts {
 		switch c.phase {

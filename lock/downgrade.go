@@ -28,7 +28,7 @@ func (h *Hold) Downgrade(ctx context.Context) (*Hold, error) {
 	rounds := make([]round, len(r.stakes))
 	for i := range r.stakes {
 		s := &r.stakes[i]
-		s.want, s.seats = want{name: h.stakes[i].name, share: Share{Read: true}}, h.stakes[i].seats
+		s.want, s.seats = want{h.stakes[i].name, reader}, h.stakes[i].seats
 		rounds[i] = s.amend(amendment{reader: s})
 		s.arm()
 	}

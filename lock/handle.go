@@ -88,7 +88,7 @@ func (l *Locker) Import(ctx context.Context, exported string) (*Hold, error) {
 	}
 	wants := make([]want, len(h.Locks))
 	for i, lock := range h.Locks {
-		wants[i] = want{string(lock.Name), Share{Weight: lock.Weight, Permits: lock.Permits}, importing + intent(lock.ID)}
+		wants[i] = want{string(lock.Name), &kind{Share{Weight: lock.Weight, Permits: lock.Permits}, importing + intent(lock.ID)}}
 	}
 	return l.acquire(ctx, trying, sortedOnce(wants)...)
 }

@@ -26,9 +26,9 @@ type lineKey struct {
 // It is guarded by the engine's mutex.
 type line struct {
 	lineKey
-	field  string
-	hash   uint64
-	intent intent
+	field string
+	hash  uint64
+	*kind
 
 	claim   *claim
 	waiters seats
@@ -40,11 +40,11 @@ type line struct {
 func (l *line) shard() int { return keyspace.ShardOfHash(l.hash) }
 
 // join puts s in line, and has box told the outcome.
-func (s *seat) join(why intent, box mailbox) {
-	e, share := s.engine, s.stake.share
+func (s *seat) join(asked *kind, box mailbox) {
+	e, share := s.engine, asked.share
 	e.start()
 	key, now := lineKey{s.stake.name, s.terms.lease, share.Read}, lease.Now()
-	alone := s.terms.alone || share.Permits > 0 || why != ""
+	alone := s.terms.alone || share.Permits > 0 || asked.intent != ""
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	var l *line
@@ -53,15 +53,15 @@ func (s *seat) join(why intent, box mailbox) {
 	}
 	switch {
 	case e.closed:
-		e.mu.tell(box, s, redlatch.ErrClosed)
+		e.mu.tell(address{box, s.index}, redlatch.ErrClosed)
 		return
 	case l == nil:
-		l = &line{lineKey: key, field: lockField(key.name), hash: xxh3.HashString(key.name), intent: why, open: !alone}
+		l = &line{lineKey: key, field: lockField(key.name), hash: xxh3.HashString(key.name), kind: asked, open: !alone}
 		if l.open {
 			e.lines.set(key, l)
 		}
 	case s.try && l.inQueue:
-		e.mu.tell(box, s, l.claim.whyBusy())
+		e.mu.tell(address{box, s.index}, l.claim.whyBusy())
 		return
 	}
 	s.line, s.mailbox = l, box
@@ -86,7 +86,7 @@ func (e *engine) shut(l *line) {
 
 // dismiss takes a waiter out of line, and tells it err; nil means that it holds the lock.
 func (e *engine) dismiss(s *seat, err error) {
-	e.mu.tell(s.mailbox, s, err)
+	e.mu.tell(address{s.mailbox, s.index}, err)
 	s.mailbox = nil
 	s.line.waiters.remove(s)
 	if s.try {
@@ -138,7 +138,7 @@ func (e *engine) loseIfLapsed(c *claim, now lease.Instant) (lapsed bool) {
 	if c.phase != holding || now < c.term.TrustedUntil() {
 		return false
 	}
-	if c.limit != 0 && c.term.End() >= c.limit {
+	if limit := c.changed().limit; limit != 0 && c.term.End() >= limit {
 		e.lose(c, errTimeUp, now)
 	} else {
 		e.lose(c, errLapsed, now)
@@ -152,7 +152,7 @@ func (e *engine) lose(c *claim, cause error, now lease.Instant) {
 		s.held.Store(nil)
 		s.stake.check(cause)
 	}
-	e.tellAmenders(c, c.revision, cause)
+	e.tellAmenders(c, c.changed().revision, cause)
 	c.phase = lost
 	e.unfinished++
 	e.schedule.Set(c, now.Add(c.line.lease))

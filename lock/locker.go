@@ -47,22 +47,22 @@ func (l *Locker) check(w want) error {
 // If the server has not answered within 5 s, Lock returns [redlatch.ErrUnavailable]. Once it is in line it waits through any
 // outage; if ctx ends during one, the error matches both. After an error nothing is held.
 func (l *Locker) Lock(ctx context.Context, name string) (*Hold, error) {
-	return l.acquire(ctx, waiting, want{name: name})
+	return l.acquire(ctx, waiting, want{name, writer})
 }
 
 // TryLock is Lock without the wait: it returns [ErrLocked] if the lock is held, or if others are in line for it.
 func (l *Locker) TryLock(ctx context.Context, name string) (*Hold, error) {
-	return l.acquire(ctx, trying, want{name: name})
+	return l.acquire(ctx, trying, want{name, writer})
 }
 
 // RLock is Lock for a reader, which shares the lock with other readers. It waits behind any writer that is in line.
 func (l *Locker) RLock(ctx context.Context, name string) (*Hold, error) {
-	return l.acquire(ctx, waiting, want{name: name, share: Share{Read: true}})
+	return l.acquire(ctx, waiting, want{name, reader})
 }
 
 // TryRLock is RLock without the wait: it returns [ErrLocked] if a writer has the lock or is in line for it.
 func (l *Locker) TryRLock(ctx context.Context, name string) (*Hold, error) {
-	return l.acquire(ctx, trying, want{name: name, share: Share{Read: true}})
+	return l.acquire(ctx, trying, want{name, reader})
 }
 
 // Takeover is Lock by force. It goes to the head of the queue and ends the present holds, whose contexts end with [ErrLost].
@@ -72,7 +72,7 @@ func (l *Locker) Takeover(ctx context.Context, name string) (*Hold, error) {
 	if err := l.can.need(l.can.tables, "Takeover"); err != nil {
 		return nil, err
 	}
-	return l.acquire(ctx, waiting, want{name: name, intent: takingOver})
+	return l.acquire(ctx, waiting, want{name, &kind{intent: takingOver}})
 }
 
 // Do waits for the lock, runs work, and unlocks, also if work panics. work's context ends when ctx does or when the lock
@@ -81,7 +81,7 @@ func (l *Locker) Takeover(ctx context.Context, name string) (*Hold, error) {
 // Do returns the error of work, joined with [ErrLost] if the lock was lost meanwhile. A release that the server does not
 // confirm is no error here: the work was exclusive, and the lock lapses with its lease.
 func (l *Locker) Do(ctx context.Context, name string, work func(ctx context.Context) error) error {
-	return l.do(ctx, work, want{name: name})
+	return l.do(ctx, work, want{name, writer})
 }
 
 func (l *Locker) do(ctx context.Context, work func(ctx context.Context) error, wants ...want) (err error) {

@@ -4,8 +4,14 @@ import "sync"
 
 // letter tells a goroutine how an acquire, an amendment or a release went for one seat.
 type letter struct {
-	seat *seat
-	err  error
+	server uint8 // the seat's index
+	err    error
+}
+
+// address is where the letters for a seat go.
+type address struct {
+	box    mailbox
+	server uint8
 }
 
 // mailbox has room for every letter that it is promised, so that the engine never blocks.
@@ -44,11 +50,11 @@ type mutex struct {
 
 func (m *mutex) Lock() { m.inner.Lock() }
 
-func (m *mutex) tell(to mailbox, s *seat, err error) {
+func (m *mutex) tell(to address, err error) {
 	if m.bag == nil {
 		m.bag, _ = postbags.Get().(*[]post)
 	}
-	*m.bag = append(*m.bag, post{to, letter{s, err}})
+	*m.bag = append(*m.bag, post{to.box, letter{to.server, err}})
 }
 
 func (m *mutex) Unlock() {

@@ -23,7 +23,7 @@ func (c *claim) due() bool {
 // depart returns c's next operation. A store asks only when it is about to send, so a claim that was withdrawn while it
 // waited for a batch costs nothing.
 func (e *engine) depart(c *claim, now lease.Instant) operation {
-	op, l := operation{claim: c, phase: c.phase, revision: c.revision, sent: now}, c.line
+	op, l := operation{claim: c, phase: c.phase, revision: c.changed().revision, sent: now}, c.line
 	switch c.phase {
 	case asking:
 		op.try = l.tries == l.waiters.count && !c.recorded
@@ -41,7 +41,7 @@ func (e *engine) depart(c *claim, now lease.Instant) operation {
 // term returns the lease that op asks for. One that would pass the claim's limit is shifted back to end there.
 func (op operation) term() lease.Term {
 	term := lease.Term{Sent: op.sent, Length: op.claim.line.lease}
-	if limit := op.claim.limit; limit != 0 && term.End() > limit {
+	if limit := op.claim.changed().limit; limit != 0 && term.End() > limit {
 		term.Sent = limit.Add(-term.Length)
 	}
 	return term

@@ -69,11 +69,11 @@ func (q *quorum) take(ctx context.Context, s *stake, try bool) error {
 }
 
 // ask has the seats on some servers join their lines.
-func (q *quorum) ask(s *stake, r *round, which servers, why intent) {
+func (q *quorum) ask(s *stake, r *round, which servers, asked *kind) {
 	for i := range q.members {
 		if which.has(i) {
 			r.expect(i)
-			s.seats[i].join(why, r.box)
+			s.seats[i].join(asked, r.box)
 		}
 	}
 }
@@ -110,7 +110,7 @@ func (q *quorum) tryAll(ctx context.Context, s *stake) (b ballot, err error) {
 		prompt, stalled = prompt|stalled, 0
 	}
 	for _, which := range [...]servers{prompt, stalled} {
-		q.ask(s, &r, which, "")
+		q.ask(s, &r, which, s.kind)
 		if err = q.gather(ctx, &r, &b, decided); err != nil || b.granted >= need || b.queued {
 			break
 		}
@@ -162,15 +162,15 @@ func (q *quorum) wait(ctx context.Context, s *stake, gate int) error {
 	q.useGate(s.name, gate, +1)
 	defer q.useGate(s.name, gate, -1)
 	s.newSeats(false)
-	r, why := newRound(len(q.members)), s.intent+forQuorum
-	q.ask(s, &r, 1<<gate, why)
+	r, asked := newRound(len(q.members)), &kind{s.share, s.intent + forQuorum}
+	q.ask(s, &r, 1<<gate, asked)
 	if err := q.pass(ctx, r.box, &s.seats[gate]); err != nil {
 		return err
 	}
 
 	prompt, stalled := q.roll()
 	r.pending = 0
-	q.ask(s, &r, (prompt|stalled)&^(1<<gate), why)
+	q.ask(s, &r, (prompt|stalled)&^(1<<gate), asked)
 	b, until := ballot{granted: 1}, lease.Now().Add(backoff.Length(standOff, standOff, 0))
 	if err := q.gather(ctx, &r, &b, func() bool { return b.granted >= q.majority() || lease.Now() > until }); err != nil {
 		return err

@@ -14,11 +14,11 @@ import (
 // remember that it was cancelled.
 const acquireWindow = 2 * time.Second
 
-// kind is an operation's number in batch.lua and serve.lua.
-type kind byte
+// opcode is an operation's number in batch.lua and serve.lua.
+type opcode byte
 
 const (
-	opTry kind = iota + 1
+	opTry opcode = iota + 1
 	opLock
 	opLockLong // goes the long way, which also gives a block of tokens
 	opRenew
@@ -105,7 +105,7 @@ func (r *request) gather(groups []batch.Group[*claim]) {
 // add appends op after the earlier ones of its table.
 func (r *request) add(op operation, earlier []operation) {
 	c := op.claim
-	var what kind
+	var what opcode
 	var ticket string
 	switch op.phase {
 	case asking:
@@ -118,7 +118,7 @@ func (r *request) add(op operation, earlier []operation) {
 		if c.unanswered > 0 {
 			what, ticket = opCancel, cancelTicket(ticket, c.deadline)
 		}
-		if c.keeps {
+		if c.changed().keep != 0 || c.line.intent.imports() {
 			what = opKeep
 		}
 	}
@@ -137,7 +137,7 @@ func (r *request) add(op operation, earlier []operation) {
 }
 
 // acquire takes whether an earlier operation of the request acquires the same name.
-func (r *request) acquire(op operation, rival bool) (kind, string) {
+func (r *request) acquire(op operation, rival bool) (opcode, string) {
 	c := op.claim
 	if c.ticket == "" {
 		r.issue(c, rival)
@@ -152,7 +152,7 @@ func (r *request) acquire(op operation, rival bool) (kind, string) {
 		return opTryLong, ticket
 	case op.try:
 		return opTry, ticket
-	case rival || crowd && !c.share.Read:
+	case rival || crowd && !c.line.read:
 		return opLockLong, ticket
 	}
 	return opLock, ticket
@@ -161,7 +161,7 @@ func (r *request) acquire(op operation, rival bool) (kind, string) {
 // issue gives c its ticket. New claims of one kind on different names share one, which saves Redis a string for each.
 func (r *request) issue(c *claim, rival bool) {
 	t, shareable := r.store, !rival && c.line.intent == ""
-	like := slices.IndexFunc(r.issued, func(other *claim) bool { return other.terms() == c.terms() && other.share == c.share })
+	like := slices.IndexFunc(r.issued, func(other *claim) bool { return other.terms() == c.terms() && other.line.share == c.line.share })
 	if shareable && like >= 0 {
 		c.ticket, c.number = r.issued[like].ticket, r.issued[like].number
 	} else {

@@ -13,6 +13,7 @@ type seat struct {
 	terms  *terms
 	index  uint8                 // of its engine, among its Locker's
 	try    bool                  // it leaves at the first answer
+	seated bool                  // it is among its claim's holders, which a lost seat is until it leaves; guarded by the engine's mutex
 	held   atomic.Pointer[claim] // while it holds; claim and token are set before, and stay
 
 	// Guarded by the engine's mutex.
@@ -21,7 +22,6 @@ type seat struct {
 	claim          *claim
 	token          int64
 	mailbox        mailbox // while it waits
-	seated         bool    // it is among its claim's holders, which a lost seat is until it leaves
 	previous, next *seat
 }
 
@@ -101,8 +101,8 @@ func (s *seat) leave(how parting, box mailbox) (promised bool) {
 	c.holders.remove(s)
 	s.seated = false
 	s.held.Store(nil)
-	if how == undoing && c.keep != 0 {
-		c.keeps = false
+	if how == undoing && c.changes != nil {
+		c.changes.keep = 0
 	}
 
 	switch {
@@ -118,7 +118,7 @@ func (s *seat) leave(how parting, box mailbox) (promised bool) {
 		e.serveNext(l)
 		e.refreshSoon(c, now)
 	default:
-		c.unlocker = post{box, letter{seat: s}}
+		c.unlocker = address{box, s.index}
 		e.release(c, now)
 		e.moveOn(c, now)
 		return box != nil

@@ -65,5 +65,5 @@ func (s *Semaphore) want(n int64) (want, error) {
 	if n > s.permits {
 		return want{}, fmt.Errorf("%w: %d of %d", ErrTooManyPermits, n, s.permits)
 	}
-	return want{name: s.name, share: Share{Weight: n, Permits: s.permits}}, nil
+	return want{s.name, &kind{share: Share{Weight: n, Permits: s.permits}}}, nil
 }

@@ -27,10 +27,10 @@ func (s Set) wants() ([]want, error) {
 	}
 	wants := make([]want, 0, count)
 	for _, name := range s.Write {
-		wants = append(wants, want{name: name})
+		wants = append(wants, want{name, writer})
 	}
 	for _, name := range s.Read {
-		wants = append(wants, want{name: name, share: Share{Read: true}})
+		wants = append(wants, want{name, reader})
 	}
 	return sortedOnce(wants), nil
 }

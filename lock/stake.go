@@ -12,10 +12,20 @@ import (
 
 // want is a name, and how a call asks for it.
 type want struct {
-	name   string
+	name string
+	*kind
+}
+
+// kind is never changed once it is made.
+type kind struct {
 	share  Share
 	intent intent
 }
+
+var (
+	writer = &kind{}
+	reader = &kind{share: Share{Read: true}}
+)
 
 // stake is a hold's part in one name. It has a seat on each of its Locker's engines, and stands while a majority of them hold;
 // or it has none, and has re-entered the stake of an outer hold.

@@ -82,17 +82,17 @@ func (i intent) imports() bool { return strings.HasPrefix(string(i), string(impo
 
 // marks returns what sets c apart from a plain exclusive claim.
 func (c *claim) marks() (marks string) {
-	if c.share != (Share{}) {
-		marks = ",s" + strconv.FormatInt(c.share.Weight, 10) + "/" + strconv.FormatInt(c.share.Permits, 10)
+	if share := c.share(); share != (Share{}) {
+		marks = ",s" + strconv.FormatInt(share.Weight, 10) + "/" + strconv.FormatInt(share.Permits, 10)
 	}
 	if c.phase == asking {
 		return marks + string(c.line.intent)
 	}
-	if c.keep != 0 {
-		marks += ",k" + strconv.FormatInt(c.keep.Microseconds()+1, 10)
+	if keep := c.changed().keep; keep != 0 {
+		marks += ",k" + strconv.FormatInt(keep.Microseconds()+1, 10)
 	}
-	if c.floor != 0 {
-		marks += ",f" + strconv.FormatInt(c.floor, 10)
+	if floor := c.changed().floor; floor != 0 {
+		marks += ",f" + strconv.FormatInt(floor, 10)
 	}
 	return marks
 }
