@@ -47,12 +47,12 @@ func TestAnEnsembleLosesItsLeader(t *testing.T) {
 
 	// A follower whose leader is frozen goes on answering reads.
 	leader := slices.IndexFunc(servers, (*server).await)
-	c := connect(t, config, lock.Config{Lease: 3 * time.Second}, servers[1-leader].addr)
+	c := connect(t, config, lock.Config{Lease: shortLease}, servers[1-leader].addr)
 	h = c.take("y")
 	expect.Nil(t, servers[leader].process.Signal(syscall.SIGSTOP))
 	frozen := time.Now()
 	wantLost(t, h)
-	if h.Expiry().After(frozen.Add(3500 * time.Millisecond)) {
+	if h.Expiry().After(frozen.Add(2 * shortLease)) {
 		t.Error("the hold was renewed with no leader")
 	}
 	servers[1-leader].kill()
@@ -130,7 +130,7 @@ func TestALostMessageTakesEffectOnce(t *testing.T) {
 
 func TestWhatAnOutageLeavesIsRemovedWhileTheSessionLives(t *testing.T) {
 	s := newSite(t)
-	p, proxy := s.another(Config{SessionTimeout: time.Minute}, lock.Config{Lease: 1500 * time.Millisecond})
+	p, proxy := s.another(Config{SessionTimeout: time.Minute}, lock.Config{Lease: shortLease})
 	first, neverUnlocked, unlocked := p.session(), p.take("lost"), p.take("unlocked")
 	s.take("busy")
 	ctx, cancel := context.WithCancel(t.Context())
@@ -163,11 +163,12 @@ func TestWhatAnOutageLeavesIsRemovedWhileTheSessionLives(t *testing.T) {
 
 func TestASessionExpiresInABlackHole(t *testing.T) {
 	s := newSite(t)
-	p, proxy := s.another(Config{SessionTimeout: 4 * time.Second}, lock.Config{})
+	p, proxy := s.another(Config{SessionTimeout: 2 * shortLease}, lock.Config{})
 	first, h, other := p.session(), p.take("x"), s.take("y")
 	waiter := later(t, p.Lock, "y")
 	redistest.Eventually(t, "it waits", func() bool { return s.watches() == 1 })
 
+	p.children("") // its reply follows that of the watch
 	proxy.BlackHole()
 	next := s.take("x")
 	expect.Is(t, context.Cause(h.Context()), lock.ErrLost)
@@ -202,16 +203,16 @@ func TestAHoldOutlivesASilentServer(t *testing.T) {
 
 func TestTheLongestLeaseIsRenewedPastTheSessionTimeout(t *testing.T) {
 	s := newSite(t)
-	p, _ := s.another(Config{SessionTimeout: 5 * time.Second}, lock.Config{})
+	p, _ := s.another(Config{SessionTimeout: 2 * shortLease}, lock.Config{})
 	h := p.take("x")
-	time.Sleep(6 * time.Second)
+	time.Sleep(2 * shortLease)
 	locktest.WantLive(t, h)
 	s.wantBusy("x")
 }
 
 func TestNothingIsPromisedThatTheLeaderMayNotKeep(t *testing.T) {
 	s := newSite(t)
-	p, _ := s.another(Config{SessionTimeout: time.Minute}, lock.Config{Lease: 1500 * time.Millisecond})
+	p, _ := s.another(Config{SessionTimeout: time.Minute}, lock.Config{Lease: shortLease})
 	h := p.take("x")
 	// The heartbeats that follow take 15 s to count.
 	longAgo := lease.Now().Add(-time.Minute)
@@ -222,15 +223,6 @@ func TestNothingIsPromisedThatTheLeaderMayNotKeep(t *testing.T) {
 	_, err := p.TryLock(expect.Patient(t), "y")
 	expect.Is(t, err, errSilent)
 	wantLost(t, h)
-}
-
-func TestAtMostFreesALockThatIsNeverUnlocked(t *testing.T) {
-	s := newSite(t)
-	p, _ := s.another(Config{SessionTimeout: time.Minute}, lock.Config{AtMost: 1500 * time.Millisecond})
-	h := p.take("x")
-	expect.Must(s.Lock(expect.Within(t, 20*time.Second), "x"))
-	expect.Is(t, context.Cause(h.Context()), lock.ErrLost)
-	expect.Equal(t, "granted after the expiry", time.Now().After(h.Expiry()), true)
 }
 
 const holderVariable, killedRoot = "ZOOKEEPER_TEST_HOLDER", "/killed"

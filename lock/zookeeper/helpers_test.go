@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/go-zookeeper/zk"
 
@@ -18,6 +19,9 @@ import (
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/lock"
 )
+
+// shortLease is reliable on a machine that is busy starting JVMs.
+const shortLease = 3 * time.Second
 
 var roots atomic.Int32
 

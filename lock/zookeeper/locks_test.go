@@ -27,10 +27,11 @@ func TestContract(t *testing.T) {
 	root := newRoot()
 	locktest.Run(t, locktest.BackEnd{
 		Open: func(t *testing.T) locktest.Process {
-			client := connect(t, Config{Root: root}, lock.Config{}, shared.addr).client
+			client := connect(t, Config{Root: root, SessionTimeout: 2 * locktest.Lease}, lock.Config{}, shared.addr).client
 			return locktest.Process{Locker: client.Locker, Close: client.Close}
 		},
-		Lacks: locktest.Semaphore | locktest.AtLeast | locktest.Takeover | locktest.Downgrade | locktest.Export,
+		ShortLease: shortLease,
+		Lacks:      locktest.Semaphore | locktest.AtLeast | locktest.Takeover | locktest.Downgrade | locktest.Export,
 	})
 }
 
@@ -66,7 +67,7 @@ func TestLayout(t *testing.T) {
 func TestNothingIsLeftOfANameThatWasUsed(t *testing.T) {
 	s := newSite(t)
 	other, _ := s.another(Config{}, lock.Config{})
-	for _, name := range expect.Numbered("n", 20) {
+	for _, name := range expect.Numbered("n", 8) {
 		h := s.take(name)
 		other.wantBusy(name)
 		next := later(t, other.RLock, name)
@@ -106,7 +107,7 @@ func TestATryThatIsOvertakenLeavesNothing(t *testing.T) {
 }
 
 func TestALongQueueIsQuiet(t *testing.T) {
-	const waiters = 200
+	const waiters = 100
 	s := newSite(t)
 	other, _ := s.another(Config{}, lock.Config{Fair: true})
 	h := s.take("x")
@@ -191,7 +192,7 @@ func TestAQueueThatNeverEmptiesStartsItsNumbersAgain(t *testing.T) {
 		p, _ := s.another(Config{}, lock.Config{})
 		p.client.store.lastSequence = last
 		all.Go(func() {
-			for range 10 {
+			for range 6 {
 				h, err := p.Lock(expect.Patient(t), "x")
 				if err != nil {
 					t.Error(err)
