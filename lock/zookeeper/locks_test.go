@@ -39,12 +39,12 @@ func TestATokenIsTakenAtTheGrant(t *testing.T) {
 	s := newSite(t)
 	other, _ := s.another(Config{}, lock.Config{})
 	b := s.take("b")
-	both := later(t, other.LockSet, lock.Set{Write: []string{"a", "b"}})
+	all := later(t, other.LockSet, lock.Set{Write: []string{"a", "b", "c"}}) // it joins c after the waiter for a has joined
 	s.awaitQueue("b", 2)
 	a := later(t, s.Lock, "a")
 	s.awaitQueue("a", 2)
 	s.unlock(b)
-	first := both()
+	first := all()
 	s.unlock(first)
 	locktest.WantHigher(t, a().Token(), first.Token())
 }
@@ -109,7 +109,7 @@ func TestATryThatIsOvertakenLeavesNothing(t *testing.T) {
 func TestALongQueueIsQuiet(t *testing.T) {
 	const waiters = 100
 	s := newSite(t)
-	other, _ := s.another(Config{}, lock.Config{Fair: true})
+	other, proxy := s.another(Config{}, lock.Config{Fair: true})
 	h := s.take("x")
 	var all sync.WaitGroup
 	defer all.Wait()
@@ -122,9 +122,12 @@ func TestALongQueueIsQuiet(t *testing.T) {
 	}
 	redistest.Eventually(t, "each watches another node", func() bool { return s.watches() == waiters })
 	before := other.requests()
-	time.Sleep(2500 * time.Millisecond) // in which the engine asks twice for each
-	if requests := other.requests() - before; requests > waiters/4 {
-		t.Errorf("waiting cost %d requests", requests)
+	asked := proxy.Once(redistest.HoldRequest, s.root+"/x")
+	asked.Release()
+	select {
+	case <-asked.Struck:
+		t.Error("a waiter sent a request")
+	case <-time.After(2 * time.Second): // in which the engine asks again for each
 	}
 	s.unlock(h)
 	all.Wait()
@@ -220,6 +223,22 @@ func TestASessionTakesNoMoreNodesThanItCanClose(t *testing.T) {
 	expect.Is(t, err, errFull)
 	redistest.Eventually(t, "there is room again", func() bool { return s.session().pathBytes.Load() == maxPathBytes-120 })
 	expect.Must(s.LockAll(expect.Patient(t), "b", "c"))
+}
+
+func TestManyReleasesFinishAFewAtATime(t *testing.T) {
+	s := newSite(t)
+	p, proxy := s.another(Config{SessionTimeout: time.Minute}, lock.Config{})
+	h := expect.Must(p.LockAll(expect.Patient(t), expect.Numbered("n", 2*leavers)...))
+	fault, unlocked := proxy.Once(redistest.HoldRequest, `/n\d+[^/\d]`), make(chan error, 1) // the first delete of a folder
+	go func() { unlocked <- h.Unlock(expect.Patient(t)) }()
+	expect.Event(t, fault.Struck)
+	left := 0
+	for _, name := range h.Names() {
+		left += len(s.children("/" + name))
+	}
+	fault.Release()
+	expect.Nil(t, expect.Event(t, unlocked))
+	expect.Equal(t, "some had yet to start", left >= leavers, true)
 }
 
 func TestNodesDeletedByHand(t *testing.T) {

@@ -76,6 +76,16 @@ func TestADeniedLockLeavesNothingToRetry(t *testing.T) {
 	s.awaitIdle()
 }
 
+func TestAUsedUpQuotaIsNoOutage(t *testing.T) {
+	s := newSite(t)
+	quota := "/zookeeper/quota" + s.root
+	expect.Nil(t, s.session().createPath(quota+"/zookeeper_limits", []byte("count=-1,bytes=-1=;byteHardLimit=-1;countHardLimit=3")))
+	expect.Nil(t, s.session().createPath(quota+"/zookeeper_stats", []byte("count=0,bytes=0")))
+	s.take("x")
+	_, err := s.Lock(expect.Patient(t), "y")
+	expect.Is(t, err, errQuota)
+}
+
 func TestCallsEndWithTheirContext(t *testing.T) {
 	s := newSite(t)
 	p, proxy := s.another(Config{SessionTimeout: time.Minute}, lock.Config{})

@@ -97,9 +97,9 @@ func TestTheNearestConflictBlocks(t *testing.T) {
 }
 
 func TestOnlyHeartbeatsThatReachedTheLeaderCount(t *testing.T) {
-	at := func(seconds time.Duration) lease.Instant { return lease.Instant((100 + seconds) * time.Second) }
+	at := func(seconds int) lease.Instant { return lease.Instant(time.Duration(100+seconds) * time.Second) }
 	var p presence
-	wantEnd := func(now, end time.Duration) {
+	wantEnd := func(now, end int) {
 		t.Helper()
 		left := at(end).Sub(at(now))
 		expect.Equal(t, "covered to the end", p.covers(at(now), left), true)

@@ -111,6 +111,8 @@ func (p *place) leave() (deleted bool, err error) {
 	p.leaving = true
 	p.keptUntil.Store(0)
 	if p.session != nil && !p.session.over() {
+		p.store.exits <- struct{}{}
+		defer func() { <-p.store.exits }()
 		if deleted, err = p.deleteNode(); err != nil {
 			p.lapsesAt = lease.Now().Add(backoff.Length(50*time.Millisecond, time.Second, min(p.failures, 8)))
 			p.failures++

@@ -108,7 +108,7 @@ func (s *server) start(config ...string) {
 	s.config = append(s.config, config...)
 	file := filepath.Join(s.dir, "zoo.cfg")
 	cmd := exec.Command("java", "-Xmx128m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
-		"-Dzookeeper.jmx.log4j.disable=true", "-Dznode.container.checkIntervalMs=2000",
+		"-Dzookeeper.jmx.log4j.disable=true", "-Dzookeeper.enforceQuota=true", "-Dznode.container.checkIntervalMs=2000",
 		"-cp", classPath, "org.apache.zookeeper.server.quorum.QuorumPeerMain", file)
 	output := expect.Must(os.Create(filepath.Join(s.dir, "log")))
 	defer output.Close()

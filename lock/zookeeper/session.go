@@ -107,7 +107,7 @@ func (s *session) close() {
 	s.online.Store(false)
 	s.conn.Close()
 	s.link.cut()
-	for range s.events { //nolint:revive // notice has seen them
+	for range s.events { // notice has seen them
 	}
 }
 

@@ -11,9 +11,14 @@ import (
 	"github.com/redlatch/redlatch/internal/lockstore"
 )
 
-// askers is how many claims that hold nothing may have a request in flight. A session's requests are answered in order, so
-// this bounds what a renewal or a release has ahead of it.
-const askers = 64
+// A session's requests are answered in order, so these bound what a renewal has ahead of it.
+const (
+	// askers is how many claims that hold nothing may have a request in flight.
+	askers = 64
+	// leavers is how many may be leaving. Thousands that took their two steps together would all finish last, and Close
+	// would see no progress.
+	leavers = 64
+)
 
 // store is the lockstore.Store of one Client. A claim with work to do has a goroutine, which does one thing at a time.
 type store struct {
@@ -22,6 +27,7 @@ type store struct {
 	maxLease     time.Duration
 	lastSequence int64
 	slots        chan struct{} // has a value for each asker
+	exits        chan struct{} // and for each leaver
 
 	mu        sync.Mutex // guards the rest, and each place's errands
 	places    map[lockstore.Claim]*place
@@ -40,7 +46,8 @@ type errands struct {
 
 func newStore(client *core.Client, settings *settings) *store {
 	return &store{
-		settings: settings, client: client, lastSequence: lastSequence, slots: make(chan struct{}, askers),
+		settings: settings, client: client, lastSequence: lastSequence,
+		slots: make(chan struct{}, askers), exits: make(chan struct{}, leavers),
 		places: map[lockstore.Claim]*place{}, newest: map[string]*place{}, published: make(chan struct{}),
 	}
 }
