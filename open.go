@@ -26,11 +26,7 @@ var greeting = script.New("--#include observe.lua\nreturn {}", epoch.Lua)
 // sentinel_username and sentinel_password. Other options are those of go-redis, such as ?protocol=2&pool_size=20.
 // A redis:// URL that leads to a node of a Cluster opens the Cluster. No error shows the password.
 func Open(ctx context.Context, url string, config Config) (*Client, error) {
-	settings, err := config.settings()
-	if err != nil {
-		return nil, err
-	}
-	target, err := parseURL(url)
+	target, settings, err := prepare(url, config)
 	if err != nil {
 		return nil, err
 	}
@@ -42,13 +38,39 @@ func Open(ctx context.Context, url string, config Config) (*Client, error) {
 	return c, err
 }
 
-func connect(ctx context.Context, target *target, settings core.Settings) (*Client, error) {
+// NewFromURL is Open without the check, for a server that may be down just now, as one of a quorum may. It does no I/O, so
+// a Cluster needs a redis+cluster:// URL.
+func NewFromURL(url string, config Config) (*Client, error) {
+	target, settings, err := prepare(url, config)
+	if err != nil {
+		return nil, err
+	}
+	return newOwner(target, settings)
+}
+
+func prepare(url string, config Config) (*target, core.Settings, error) {
+	settings, err := config.settings()
+	if err != nil {
+		return nil, settings, err
+	}
+	target, err := parseURL(url)
+	return target, settings, err
+}
+
+func newOwner(target *target, settings core.Settings) (*Client, error) {
 	rdb, err := target.newClient()
 	if err != nil {
 		return nil, err
 	}
 	settings.Redis, settings.Owned = rdb, true
-	c := (*Client)(core.New(settings))
+	return (*Client)(core.New(settings)), nil
+}
+
+func connect(ctx context.Context, target *target, settings core.Settings) (*Client, error) {
+	c, err := newOwner(target, settings)
+	if err != nil {
+		return nil, err
+	}
 	err = c.onEveryTable(ctx, func(key string) *script.Call { return greeting.Call([]string{key}, 0) })
 	if err == nil {
 		return c, nil

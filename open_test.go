@@ -243,3 +243,23 @@ func TestNewRefusesBadInput(t *testing.T) {
 		}
 	}
 }
+
+func TestNewFromURLWorksOnceItsServerIsUp(t *testing.T) {
+	t.Parallel()
+	if _, err := redlatch.NewFromURL(":hunter2@host", redlatch.Config{}); err == nil || strings.Contains(err.Error(), "hunter2") {
+		t.Fatalf("got %v", err)
+	}
+	proxy := redistest.NewProxy(t, redistest.Start(t).Addr)
+	proxy.Cut()
+	c, err := redlatch.NewFromURL(proxy.URL(), redlatch.Config{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	proxy.Heal()
+	if err := errors.Join(c.DeclareFresh(t.Context()), c.Close()); err != nil {
+		t.Fatal(err)
+	}
+	if err := c.Redis().Ping(t.Context()).Err(); !errors.Is(err, redis.ErrClosed) {
+		t.Fatalf("after Close, the go-redis client gives %v", err)
+	}
+}
