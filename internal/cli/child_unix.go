@@ -25,6 +25,7 @@ var passedSignals = []os.Signal{
 func endsProgram(s syscall.Signal) bool { return s != unix.SIGWINCH }
 
 // supervise runs a command in a process group of its own, and returns its exit code once nothing of the group is left.
+// lease is the longest that the hold goes without a renewal.
 func supervise(argv, env []string, hold *lock.Hold, lease time.Duration, signals <-chan os.Signal) (code int, err error) {
 	guard, err := startGuard()
 	if err != nil {

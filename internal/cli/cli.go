@@ -78,7 +78,7 @@ func Main(args []string) int {
 // flagNames turns the library's field names into the flags that set them.
 var flagNames = strings.NewReplacer(
 	"Config.MaxLease", "--max-lease", "MaxLease", "--max-lease", "Config.Lease", "--lease",
-	"Config.Prefix", "--prefix", "Config.Label", "--label",
+	"Config.Prefix", "--prefix", "Config.Label", "--label", "Config.AtLeast", "--at-least", "Config.AtMost", "--at-most",
 )
 
 // hidePasswords takes out of text each argument that is a URL and may hold a password, all but its scheme.
@@ -92,12 +92,17 @@ func hidePasswords(text string, args []string) string {
 	return text
 }
 
-// complain prints an error as one line. args are those of the command that it may quote.
-func complain(err error, args ...string) {
-	text := hidePasswords(err.Error(), args)
+// withoutOrigin takes the package's name from the start of an error's text.
+func withoutOrigin(text string) string {
 	for _, origin := range []string{"redlatch: ", "lock: ", "cache: ", "stock: ", "sqlstore: "} {
 		text = strings.TrimPrefix(text, origin)
 	}
+	return text
+}
+
+// complain prints an error as one line. args are those of the command that it may quote.
+func complain(err error, args ...string) {
+	text := withoutOrigin(hidePasswords(err.Error(), args))
 	if strings.HasPrefix(text, "Config.") {
 		text = flagNames.Replace(text)
 	}

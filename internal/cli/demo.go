@@ -56,13 +56,13 @@ func runDemo(ctx context.Context, server serverFlags) (err error) {
 	defer cancel()
 
 	d, where := &demo{server: server}, "your server"
-	if server.givenURL() == "" {
+	if len(server.givenURLs()) == 0 {
 		embeddedServer, err := embedded.Start()
 		if err != nil {
 			return err
 		}
 		defer embeddedServer.Close()
-		d.server.url, where = embeddedServer.URL(), "an embedded server (which is slow at scripts; --url picks a real one)"
+		d.server.urls, where = []string{embeddedServer.URL()}, "an embedded server (which is slow at scripts; --url picks a real one)"
 	}
 	d.server.prefix, d.server.maxLease = server.prefix+":demo-"+strings.ToLower(rand.Text()[:10]), demoLease
 	if d.client, err = d.server.open(ctx); err != nil {

@@ -41,7 +41,7 @@ func (d *demo) startActor(ctx context.Context, role string) (*actorProcess, erro
 	if err != nil {
 		return nil, err
 	}
-	cmd.Env = append(os.Environ(), urlVariable+"="+d.server.givenURL()) // not an argument, which ps shows to all
+	cmd.Env = append(os.Environ(), urlVariable+"="+d.server.givenURLs()[0]) // not an argument, which ps shows to all
 	cmd.Stderr = os.Stderr
 	cues, reports, err := startPiped(cmd)
 	return &actorProcess{cmd, cues, json.NewDecoder(reports)}, err

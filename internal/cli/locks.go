@@ -32,11 +32,12 @@ func newLocks(server *serverFlags) *cobra.Command {
 		locks.AddCommand(cmd)
 	}
 	add("list", "List the locks that are held or waited for", "", listLocks)
-	add("show NAME", "Show a lock's holder and waiters", "", showLock)
-	add("release NAME", "Take a lock from its holder", `Take a lock from its holder.
+	add("show NAME", "Show a lock's holders and waiters", "", showLock)
+	add("release NAME", "Take a lock from its holders", `Take a lock from its holders.
 
-The holder is told that it has lost the lock, which passes on when the holder has
-stopped or its lease has run out. This command waits for that.`, releaseLock)
+Each is told that it has lost the lock, which passes on when they have stopped or
+their leases have run out. This command waits for that. It also frees a lock that
+is kept for --at-least.`, releaseLock)
 	return locks
 }
 
@@ -55,11 +56,21 @@ func showLock(ctx context.Context, in *lock.Inspector, args []string) (view, err
 }
 
 func releaseLock(ctx context.Context, in *lock.Inspector, args []string) (view, error) {
+	before, err := in.Show(ctx, args[0]) // ForceRelease names only one of several
+	if err != nil {
+		return nil, err
+	}
 	holder, err := in.ForceRelease(ctx, args[0])
 	if errors.Is(err, lock.ErrNotHeld) {
 		err = fmt.Errorf("nobody holds %q; \"redlatch locks list\" shows the names, and --prefix picks another prefix", args[0])
 	}
-	return releaseView{Name: args[0], Holder: newHolderView(&holder)}, err
+	if holder.Share == (lock.Share{}) {
+		return releaseView{Name: args[0], Holder: newHolderView(&holder), Sharers: []holderView{}}, err
+	}
+	if len(before.Sharers) == 0 {
+		before.Sharers = []lock.Holder{holder}
+	}
+	return releaseView{Name: args[0], Sharers: newSharerViews(before.Sharers)}, err
 }
 
 // lockNames returns the names of the locks in use.

@@ -24,10 +24,12 @@ import (
 )
 
 type runFlags struct {
-	server      *serverFlags
-	wait, lease time.Duration
-	label       string
-	bounded     bool // --wait was given
+	server  *serverFlags
+	config  lock.Config
+	wait    time.Duration
+	bounded bool // --wait was given
+	shared  bool
+	permits int64
 }
 
 func newRun(server *serverFlags) *cobra.Command {
@@ -41,9 +43,12 @@ The command gets the standard streams, signals, and the fencing token in
 REDLATCH_TOKEN. If the lock is being lost, or redlatch is killed, the command's
 process group is dead before the lease ends.
 
+With three or more --url, the lock is held on a majority of those servers.
+
 The exit code is the command's, or 75 if the lock stayed busy, 76 if it was lost,
 125 if redlatch failed, 126 or 127 if the command could not be run or found.`,
-		Example: "  redlatch run --wait 0 nightly-report -- ./report.sh",
+		Example: `  redlatch run --wait 0 --at-least 10m --at-most 1h nightly-report -- ./report.sh
+  redlatch run --permits 4 encoders -- ./encode.sh film.mkv`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(commandIn(cmd, args)) == 0 {
 				return errors.New("give one lock name, then --, then the command")
@@ -52,13 +57,44 @@ The exit code is the command's, or 75 if the lock stayed busy, 76 if it was lost
 		},
 		RunE: action(exitRunFailed, func(cmd *cobra.Command, args []string) error {
 			f.bounded = cmd.Flags().Changed("wait")
+			if err := f.check(cmd.Flags().Changed); err != nil {
+				return err
+			}
 			return f.run(cmd.Context(), args[0], commandIn(cmd, args))
 		}),
 	}
 	cmd.Flags().DurationVar(&f.wait, "wait", 0, "give up if the lock is busy for this long; 0 does not wait (default: wait for ever)")
-	cmd.Flags().DurationVar(&f.lease, "lease", 0, "how long a crash blocks others; it is renewed (default 10s, or --max-lease if less)")
-	cmd.Flags().StringVar(&f.label, "label", "", `shown by "redlatch locks" (default: the command's name)`)
+	cmd.Flags().DurationVar(&f.config.Lease, "lease", 0, "how long a crash blocks others; it is renewed (default 10s, or --max-lease if less)")
+	cmd.Flags().StringVar(&f.config.Label, "label", "", `shown by "redlatch locks" (default: the command's name)`)
+	cmd.Flags().BoolVar(&f.shared, "shared", false, "take a read lock, which excludes only those without this flag")
+	cmd.Flags().Int64Var(&f.permits, "permits", 0, "take one of this many permits, so that as many commands run at once")
+	cmd.Flags().DurationVar(&f.config.AtLeast, "at-least", 0, "keep the lock for this long from the grant, even if the command ends or crashes sooner")
+	cmd.Flags().DurationVar(&f.config.AtMost, "at-most", 0, "stop the command in time to free the lock this long after the grant")
 	return cmd
+}
+
+// check refuses what needs no server to tell.
+func (f *runFlags) check(given func(flag string) bool) error {
+	least, most, servers := f.config.AtLeast, f.config.AtMost, len(f.server.givenURLs())
+	switch {
+	case f.wait < 0:
+		return fmt.Errorf("--wait is %v; use 0 or more, or leave it out to wait for ever", f.wait)
+	case given("permits") && f.permits < 1:
+		return fmt.Errorf("--permits is %d; use 1 or more", f.permits)
+	case given("permits") && f.shared:
+		return errors.New("--shared lets any number in, and --permits only so many; give one of them")
+	case given("permits") && servers > 1:
+		return errors.New("a quorum has no permits; give one --url, or leave --permits out")
+	case least < 0:
+		return fmt.Errorf("--at-least is %v; use 0 or more", least)
+	case given("at-most") && most <= 0:
+		return fmt.Errorf("--at-most is %v; give the command some time, or leave the flag out for no limit", most)
+	case most > 0 && least > most:
+		return fmt.Errorf("--at-least %v is above --at-most %v; lower the one or raise the other", least, most)
+	case servers == 2:
+		return errors.New("a quorum of 2 servers fails with either; give one --url, or 3 or more")
+	}
+	return nil
 }
 
 // commandIn returns what follows "NAME --", or "-- NAME --" for a name that looks like a flag.
@@ -73,20 +109,17 @@ func commandIn(cmd *cobra.Command, args []string) []string {
 }
 
 func (f *runFlags) run(ctx context.Context, name string, argv []string) error {
-	if f.wait < 0 {
-		return fmt.Errorf("--wait is %v; use 0 or more, or leave it out to wait for ever", f.wait)
-	}
 	if _, err := exec.LookPath(argv[0]); err != nil {
 		return cannotStart(err)
 	}
-	client, err := f.server.open(ctx)
+	clients, err := f.server.openAll(ctx)
 	if err != nil {
 		return err
 	}
-	defer client.Close()
+	defer closeAll(clients)
 	// The arguments stay out of the label: they may be secret.
-	label := cmp.Or(f.label, strings.Map(printable, filepath.Base(argv[0])))
-	locks, err := lock.New(client, lock.Config{Lease: f.lease, Label: label})
+	f.config.Label = cmp.Or(f.config.Label, strings.Map(printable, filepath.Base(argv[0])))
+	way, err := f.chooseWay(ctx, clients, name)
 	if err != nil {
 		return err
 	}
@@ -97,16 +130,18 @@ func (f *runFlags) run(ctx context.Context, name string, argv []string) error {
 			signal.Notify(signals, s)
 		}
 	}
-	hold, err := untilSignal(ctx, signals, func(ctx context.Context) (*lock.Hold, error) { return f.acquire(ctx, locks, name) })
+	hold, err := untilSignal(ctx, signals, func(ctx context.Context) (*lock.Hold, error) { return f.acquire(ctx, way, name) })
 	if err != nil {
 		return err
 	}
 
 	env := append(os.Environ(), "REDLATCH_TOKEN="+strconv.FormatInt(hold.Token(), 10))
-	code, err := supervise(argv, env, hold, cmp.Or(f.lease, min(lock.DefaultLease, client.MaxLease())), signals)
+	lease := cmp.Or(f.config.Lease, min(lock.DefaultLease, clients[0].MaxLease()))
+	code, err := supervise(argv, env, hold, min(lease, cmp.Or(f.config.AtMost, lease)), signals)
 
 	if err := hold.Unlock(ctx); errors.Is(err, lock.ErrLost) {
-		return &exitError{exitLost, fmt.Errorf("the command on %q was stopped or cannot be trusted: %w", name, err)}
+		why := strings.ReplaceAll(err.Error(), "AtMost", "--at-most")
+		return &exitError{exitLost, fmt.Errorf("the command on %q was stopped or cannot be trusted: %s", name, why)}
 	} else if err != nil {
 		complain(err, name) // the command ran under the lock, so its code stands
 	}
@@ -116,10 +151,10 @@ func (f *runFlags) run(ctx context.Context, name string, argv []string) error {
 	return err
 }
 
-func (f *runFlags) acquire(ctx context.Context, locks *lock.Locker, name string) (*lock.Hold, error) {
+func (f *runFlags) acquire(ctx context.Context, way lockWay, name string) (*lock.Hold, error) {
 	deadline := time.Now().Add(f.wait)
 	// Trying first keeps a short --wait from running out before Redis has answered.
-	hold, busy := locks.TryLock(ctx, name)
+	hold, busy := way.try(ctx, name)
 	if !errors.Is(busy, lock.ErrLocked) {
 		return hold, busy
 	}
@@ -131,7 +166,7 @@ func (f *runFlags) acquire(ctx context.Context, locks *lock.Locker, name string)
 	if ctx.Err() == nil && term.IsTerminal(int(os.Stderr.Fd())) {
 		fmt.Fprintf(os.Stderr, "redlatch: waiting for %q\n", name)
 	}
-	hold, err := locks.Lock(ctx, name)
+	hold, err := way.wait(ctx, name)
 	if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, redlatch.ErrUnavailable) {
 		return nil, &exitError{exitBusy, fmt.Errorf("%q is busy; raise --wait, or see \"redlatch locks show\" for why", name)}
 	}

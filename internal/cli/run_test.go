@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -119,16 +120,21 @@ func wantSilence(t *testing.T, output *os.File) {
 
 func TestCommandIsDeadBeforeTheNextHolderIsIn(t *testing.T) {
 	t.Parallel()
+	stop := func(_ *testing.T, _ *site, _ *redistest.Proxy, p *os.Process) { _ = p.Signal(syscall.SIGSTOP) }
 	for name, c := range map[string]struct {
 		strike func(t *testing.T, s *site, proxy *redistest.Proxy, redlatch *os.Process)
 		code   int
+		flags  []string
 	}{
-		"link lost":        {func(_ *testing.T, _ *site, proxy *redistest.Proxy, _ *os.Process) { proxy.BlackHole() }, exitLost},
-		"redlatch killed":  {func(_ *testing.T, _ *site, _ *redistest.Proxy, p *os.Process) { _ = p.Kill() }, -1},
-		"redlatch stopped": {func(_ *testing.T, _ *site, _ *redistest.Proxy, p *os.Process) { _ = p.Signal(syscall.SIGSTOP) }, exitLost},
+		"link lost":                {func(_ *testing.T, _ *site, proxy *redistest.Proxy, _ *os.Process) { proxy.BlackHole() }, exitLost, nil},
+		"redlatch killed":          {func(_ *testing.T, _ *site, _ *redistest.Proxy, p *os.Process) { _ = p.Kill() }, -1, nil},
+		"redlatch stopped":         {stop, exitLost, nil},
+		"time is up":               {func(*testing.T, *site, *redistest.Proxy, *os.Process) {}, exitLost, []string{"--at-most", "4s"}},
+		"time is up while stopped": {stop, exitLost, []string{"--at-most", "3s", "--lease", "10s", "--shared"}},
 		"forced release": {func(t *testing.T, s *site, _ *redistest.Proxy, p *os.Process) {
 			execute(t, s.URL(), "locks", "release", "job").want(t, 0, "Released job from process "+strconv.Itoa(p.Pid))
-		}, exitLost},
+		}, exitLost, []string{"--at-least", "1h"}},
+		"link lost with a permit": {func(_ *testing.T, _ *site, proxy *redistest.Proxy, _ *os.Process) { proxy.Cut() }, exitLost, []string{"--permits", "2"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -137,7 +143,7 @@ func TestCommandIsDeadBeforeTheNextHolderIsIn(t *testing.T) {
 			output, input, err := os.Pipe()
 			check(t, err)
 			defer output.Close()
-			cmd := command(t, proxy.URL(), "run", "--lease", "3s", "job", "--", "sh", "-c", stubborn)
+			cmd := command(t, proxy.URL(), slices.Concat([]string{"run", "--lease", "3s"}, c.flags, []string{"job", "--", "sh", "-c", stubborn})...)
 			cmd.Stdout = input
 			check(t, cmd.Start())
 			check(t, input.Close())

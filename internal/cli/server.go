@@ -1,11 +1,13 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
+	"regexp"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -20,32 +22,61 @@ const (
 
 // serverFlags say which Redis and which prefix a command works on.
 type serverFlags struct {
-	url, prefix string
-	maxLease    time.Duration
+	urls     []string
+	prefix   string
+	maxLease time.Duration
 }
 
 func (f *serverFlags) register(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	// The variable is not the flag's default, which --help would print with its password.
-	flags.StringVar(&f.url, "url", "", "Redis, as in redis://localhost:6379 (default $"+urlVariable+")")
+	flags.StringArrayVar(&f.urls, "url", nil, "Redis, as in redis://localhost:6379; run takes several, for a quorum (default $"+urlVariable+")")
 	flags.StringVar(&f.prefix, "prefix", redlatch.DefaultPrefix, "prefix of the keys; clients share locks, caches and stock if they share it")
 	flags.DurationVar(&f.maxLease, "max-lease", redlatch.DefaultMaxLease, "longest lease of any client of the prefix")
 }
 
-func (f *serverFlags) givenURL() string { return cmp.Or(f.url, os.Getenv(urlVariable)) }
+// nextURL finds where another URL starts in the variable. Commas belong to URLs, and so may the spaces in a socket's path.
+var nextURL = regexp.MustCompile(`\s+([\w+]+://)`)
+
+func (f *serverFlags) givenURLs() []string {
+	if len(f.urls) > 1 || len(f.urls) == 1 && f.urls[0] != "" {
+		return splitURLs(f.urls...)
+	}
+	if variable := strings.TrimSpace(os.Getenv(urlVariable)); variable != "" {
+		return splitURLs(variable)
+	}
+	return nil
+}
+
+func splitURLs(lists ...string) (urls []string) {
+	for _, list := range lists {
+		urls = append(urls, strings.Split(nextURL.ReplaceAllString(strings.TrimSpace(list), "\x00$1"), "\x00")...)
+	}
+	return urls
+}
 
 // open has no default server: machines that each fell back on their own would each get the lock.
 func (f *serverFlags) open(ctx context.Context) (*redlatch.Client, error) {
-	if f.givenURL() == "" {
+	urls := f.givenURLs()
+	if len(urls) == 0 {
 		return nil, errors.New("no server is named; give --url redis://host:6379, or set " + urlVariable)
+	} else if len(urls) > 1 {
+		return nil, fmt.Errorf("%d servers are named, and only \"redlatch run\" takes several; give one --url", len(urls))
 	}
-	if f.prefix == "" {
-		return nil, errors.New("--prefix is empty; give one, or leave the flag out")
+	config, err := f.config()
+	if err != nil {
+		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	logger := slog.New(slog.NewTextHandler(os.Stderr, nil))
-	return redlatch.Open(ctx, f.givenURL(), redlatch.Config{Prefix: f.prefix, MaxLease: f.maxLease, Logger: logger})
+	return redlatch.Open(ctx, urls[0], config)
+}
+
+func (f *serverFlags) config() (redlatch.Config, error) {
+	if f.prefix == "" {
+		return redlatch.Config{}, errors.New("--prefix is empty; give one, or leave the flag out")
+	}
+	return redlatch.Config{Prefix: f.prefix, MaxLease: f.maxLease, Logger: slog.New(slog.NewTextHandler(os.Stderr, nil))}, nil
 }
 
 // inspect connects, and runs work on what newInspector makes of the client.
