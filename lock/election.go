@@ -63,7 +63,7 @@ func NewElection(client *redlatch.Client, name string, config ElectionConfig) (*
 }
 
 func (e *Election) candidate(value string) (*Locker, error) {
-	return New(e.client, Config{Lease: e.lease, Label: value})
+	return New(e.client, Config{Lease: e.lease, Label: value, Fair: true})
 }
 
 // Campaign waits until the caller leads, as [Locker.Lock] waits for a lock. Candidates win in the order in which they came.
@@ -99,7 +99,7 @@ func (e *Election) read(ctx context.Context) (Leader, time.Duration, error) {
 	status, err := e.inspector.Show(ctx, e.name)
 	h := status.Holder
 	// An older token is a former leader that a snapshot or a lagging replica has brought back.
-	if err != nil || h == nil || h.Revoked || h.Token < newest {
+	if err != nil || h == nil || h.Revoked || h.Kept || h.Token < newest {
 		return Leader{}, 0, err
 	}
 	e.newest.Saw(h.Token)

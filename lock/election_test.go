@@ -69,9 +69,9 @@ func leadersSucceedEachOther(t *testing.T, a, b *peer, name string) {
 	seen.want(first)
 	expect.Equal(t, "the leader", expect.Must(e.Leader(ctx)), first)
 
-	values, winners := []string{"second"}, make(chan outcome, 3)
+	values, winners := []string{"second", "", "fourth"}, make(chan outcome, 3)
 	for i, value := range values {
-		candidate := []*peer{b, a, b}[i].election(name)
+		candidate := []*peer{a, b, a}[i].election(name)
 		go func() {
 			hold, err := candidate.Campaign(ctx, value)
 			winners <- outcome{hold, err}
@@ -158,6 +158,23 @@ func TestObserverConvergesThroughOutages(t *testing.T) {
 	expect.Is(t, expect.Event(t, observe(t.Context(), t, a.election("chief")).failure), redlatch.ErrUnavailable)
 }
 
+func TestObserverCatchesUpWhenItsSubscriptionIsBack(t *testing.T) {
+	t.Parallel()
+	a, b, proxy, server := pair(t, long)
+	subscribed := lock.RelyOnHints(a.client)
+	hold, leader := b.win("chief", "b")
+	seen := observe(t.Context(), t, a.election("chief"))
+	seen.want(leader)
+	redistest.Eventually(t, "hints arrive", subscribed)
+	proxy.Cut()
+	time.Sleep(short) // its reads fail and come to an end
+	expect.Equal(t, "changes within the leader's lease", len(seen.leaders), 0)
+	b.unlock(hold)
+	awaitQuiet(t, server)
+	proxy.Heal()
+	seen.want(lock.Leader{})
+}
+
 func TestObserverNeverGoesBackToALeaderFromASnapshot(t *testing.T) {
 	t.Parallel()
 	a, b, proxy, server := pair(t, long)
@@ -175,7 +192,7 @@ func TestObserverNeverGoesBackToALeaderFromASnapshot(t *testing.T) {
 	expect.Is(t, errorOf(e.Leader(expect.Patient(t))), lock.ErrNoLeader)
 }
 
-func TestDeposedLeaderIsNoLeader(t *testing.T) {
+func TestDeposedOrRetiredLeaderIsNoLeader(t *testing.T) {
 	t.Parallel()
 	a, b, _, _ := pair(t, long)
 	hold, _ := a.win("chief", "a")
@@ -185,6 +202,10 @@ func TestDeposedLeaderIsNoLeader(t *testing.T) {
 	expect.Is(t, errorOf(b.election("chief").Leader(expect.Patient(t))), lock.ErrNoLeader)
 	expect.Is(t, hold.Unlock(expect.Patient(t)), lock.ErrLost)
 	expect.Nil(t, expect.Event(t, released))
+
+	keeper := expect.Must(lock.New(a.client, lock.Config{AtLeast: long}))
+	a.unlock(expect.Must(keeper.Lock(expect.Patient(t), "chief")))
+	expect.Is(t, errorOf(b.election("chief").Leader(expect.Patient(t))), lock.ErrNoLeader)
 }
 
 func TestIdleObserverAndLatchCostLittle(t *testing.T) {

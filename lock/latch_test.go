@@ -275,20 +275,31 @@ func TestLatchChangesTakeEffectOnce(t *testing.T) {
 	}
 	theirs.down(1)
 
-	// Each request arrives only when the round that it was meant for is over.
-	for operation, call := range map[string]func() error{
-		"down":   func() error { _, err := mine.CountDown(ctx); return err },
-		"delete": func() error { return mine.Delete(ctx) },
-	} {
+	// overtake lets a call's change arrive only after others.
+	overtake := func(operation string, call func() error, others func()) {
+		t.Helper()
 		held, done := proxy.Once(redistest.HoldRequest, "\r\n"+operation+"\r\n"), make(chan error, 1)
 		go func() { done <- call() }()
 		expect.Event(t, held.Struck)
-		theirs.down(0)
-		theirs.set(1)
+		others()
 		held.Release()
 		expect.Nil(t, expect.Event(t, done))
-		theirs.wantCount(1)
 	}
+	countDown := func() error { return errorOf(mine.CountDown(ctx)) }
+	nextRound := func() {
+		theirs.down(0)
+		theirs.set(1)
+	}
+	overtake("down", countDown, nextRound)
+	theirs.wantCount(1)
+	overtake("delete", func() error { return mine.Delete(ctx) }, nextRound)
+	theirs.wantCount(1)
+	overtake("down", countDown, func() { theirs.down(0) })
+	theirs.wantCount(0)
+	var set bool
+	overtake("set", func() (err error) { set, err = mine.TrySetCount(ctx, 9); return err }, func() { theirs.set(1) })
+	expect.Equal(t, "set after another", set, false)
+	theirs.wantCount(1)
 
 	held := proxy.Once(redistest.HoldReply, "\r\ndown\r\n")
 	impatient, giveUp := context.WithCancel(ctx)
