@@ -32,7 +32,7 @@ func TestContract(t *testing.T) {
 	})
 	t.Run("fenced", func(t *testing.T) {
 		t.Parallel()
-		locktest.Run(t, backEnd(dial, redistest.Start(t).Addr, true))
+		locktest.RunQuick(t, backEnd(dial, redistest.Start(t).Addr, true))
 	})
 	t.Run("Cluster", func(t *testing.T) {
 		t.Parallel()

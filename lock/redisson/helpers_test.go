@@ -79,11 +79,12 @@ func try(t *testing.T, l *lock.Locker, name string) error {
 	return err
 }
 
-// holdAsJava writes what Redisson's lock does.
-func (p *process) holdAsJava(name string) {
+// behindJava holds the name "a" as Redisson would, and returns a claim for it on a new store.
+func (p *process) behindJava() *claim {
 	ctx := expect.Patient(p.t)
-	expect.Nil(p.t, p.rdb.HSet(ctx, name, "8743c9c0-0795-4907-87fd-6c719a6b4586:1", 1).Err())
-	expect.Nil(p.t, p.rdb.Expire(ctx, name, long).Err())
+	expect.Nil(p.t, p.rdb.HSet(ctx, "a", "8743c9c0-0795-4907-87fd-6c719a6b4586:1", 1).Err())
+	expect.Nil(p.t, p.rdb.Expire(ctx, "a", long).Err())
+	return newClaim(p.t, redisson.StartStore(p.client, false), "a")
 }
 
 func (p *process) serverTime() int64 {
@@ -163,7 +164,7 @@ func (c *claim) awaitPush() {
 }
 
 // together makes claims ask in one batch, by keeping the store's workers busy until all have queued.
-func together(t *testing.T, store lockstore.Store, names ...string) (claims []*claim, answers []lockstore.Answer) {
+func together(t *testing.T, store lockstore.Store, names ...string) (answers []lockstore.Answer) {
 	t.Helper()
 	newClaim(t, store, "lock:clock").want(lockstore.Try, lockstore.Granted)
 	var gate sync.Mutex
@@ -174,6 +175,7 @@ func together(t *testing.T, store lockstore.Store, names ...string) (claims []*c
 		blocker.send(lockstore.Op{Action: lockstore.Release})
 		redistest.Eventually(t, "a worker is busy", func() bool { return len(blocker.ops) == 0 })
 	}
+	var claims []*claim
 	for _, name := range names {
 		c := newClaim(t, store, name)
 		c.send(lockstore.Op{Action: lockstore.Try})
@@ -183,5 +185,5 @@ func together(t *testing.T, store lockstore.Store, names ...string) (claims []*c
 	for _, c := range claims {
 		answers = append(answers, expect.Event(t, c.answers))
 	}
-	return claims, answers
+	return answers
 }

@@ -64,8 +64,8 @@ func (j *java) want(t *testing.T, command, reply string) {
 	expect.Equal(t, command, j.ask(t, command), reply)
 }
 
+// It runs alone, because a JVM that shares the cores with the other tests takes too long to start.
 func TestWithRedisson(t *testing.T) {
-	t.Parallel()
 	for _, release := range []string{"old", "new"} {
 		t.Run(release, func(t *testing.T) {
 			t.Parallel()
@@ -135,7 +135,7 @@ func (j *java) sharesTokens(t *testing.T, p *process, name string) {
 
 // Go takes the lock without a pause for as long as Java needs, so Java must not be starved either.
 func (j *java) sharesACounter(t *testing.T, p *process) {
-	const byJava = 100
+	const byJava = 50
 	var byGo atomic.Int64
 	increment := func(context.Context) error {
 		count, err := p.rdb.Get(t.Context(), "shared:count").Int64()

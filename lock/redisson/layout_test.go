@@ -134,7 +134,7 @@ func TestOneBadKeyFailsAlone(t *testing.T) {
 	server.Do("MSET", "redisson_lock_token:{text}", "07", "redisson_lock_token:{huge}", "9007199254740993")
 	store := redisson.StartStore(dial(t, server.Addr).client, true)
 
-	_, answers := together(t, store, "a", "list", "listed", "text", "huge", "b")
+	answers := together(t, store, "a", "list", "listed", "text", "huge", "b")
 	expect.Equal(t, "the good ones", [2]lockstore.Verdict{answers[0].Verdict, answers[5].Verdict}, [2]lockstore.Verdict{lockstore.Granted, lockstore.Granted})
 	expect.Text(t, answers[1].Err, "it is no lock")
 	for _, answer := range answers[2:5] {
@@ -156,7 +156,7 @@ func TestManyNamesShareAScript(t *testing.T) {
 func TestAPlainClientSplitsItsBatchForAServerThatEnforcesSlots(t *testing.T) {
 	t.Parallel()
 	store := redisson.StartStore(dial(t, redistest.StartCluster(t, 1)[0].Addr).client, true)
-	_, answers := together(t, store, "{}x", "a", "b", "a{b}c", "{{x}}")
+	answers := together(t, store, "{}x", "a", "b", "a{b}c", "{{x}}")
 	expect.Text(t, answers[0].Err, "make no hash tag")
 	for _, answer := range answers[1:] {
 		expect.Equal(t, "the answer", answer, lockstore.Answer{Verdict: lockstore.Granted, Token: 1, Tokens: 1})

@@ -70,8 +70,7 @@ func TestOnClusterWaitersPollUnlessShardedPubSubIsAllowedToo(t *testing.T) {
 	node := redistest.StartCluster(t, 1)[0]
 	node.Do("ACL", "SETUSER", "default", "-ssubscribe")
 	p := dialCluster(t, node.Addr)
-	p.holdAsJava("a")
-	c := newClaim(t, redisson.StartStore(p.client, false), "a")
+	c := p.behindJava()
 	c.want(lockstore.Lock, lockstore.Busy)
 	redistest.Eventually(t, "it is logged", func() bool { return p.log.Count("is denied") == 1 })
 	expect.Equal(t, "the wait", c.want(lockstore.Lock, lockstore.Busy).Left, redisson.PollInterval)
@@ -80,7 +79,7 @@ func TestOnClusterWaitersPollUnlessShardedPubSubIsAllowedToo(t *testing.T) {
 func TestADeniedNameFailsAlone(t *testing.T) {
 	t.Parallel()
 	p, _ := restricted(t, locking)
-	_, answers := together(t, redisson.StartStore(p.client, false), "lock:a", "other")
+	answers := together(t, redisson.StartStore(p.client, false), "lock:a", "other")
 	expect.Equal(t, "the allowed name", answers[0].Verdict, lockstore.Granted)
 	expect.Text(t, answers[1].Err, "its bare name")
 }

@@ -29,8 +29,7 @@ func TestOnCluster(t *testing.T) {
 	}
 
 	t.Run("both kinds of message are heard, also after the slot has moved", func(t *testing.T) {
-		p.holdAsJava("a")
-		c := newClaim(t, store, "a")
+		c := p.behindJava()
 		sharded := func() *redis.IntCmd { return cluster.Owner("a").Admin.SPublish(t.Context(), channel, 0) }
 		wantWoken(t, c, func() *redis.IntCmd { return cluster[1].Admin.Publish(t.Context(), channel, 0) })
 		wantWoken(t, c, sharded)
@@ -97,9 +96,7 @@ func TestSubscriptionsShareAConnectionAndEndWithTheWait(t *testing.T) {
 func TestAWaiterPollsWhileItsSubscriberIsDown(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
-	p := dial(t, server.Addr)
-	p.holdAsJava("a")
-	c := newClaim(t, redisson.StartStore(p.client, false), "a")
+	c := dial(t, server.Addr).behindJava()
 	expect.Equal(t, "the first wait", c.want(lockstore.Lock, lockstore.Busy).Left, redisson.PollInterval)
 	expect.Event(t, c.woken) // a release before the subscription would have been missed
 	c.awaitPush()
@@ -113,9 +110,7 @@ func TestAWaiterPollsWhileItsSubscriberIsDown(t *testing.T) {
 func TestASubscriberThatWasCutComesBack(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
-	p := dial(t, server.Addr)
-	p.holdAsJava("a")
-	c := newClaim(t, redisson.StartStore(p.client, false), "a")
+	c := dial(t, server.Addr).behindJava()
 	c.awaitPush()
 	server.Do("CLIENT", "KILL", "TYPE", "pubsub")
 	expect.Event(t, c.woken)
@@ -128,10 +123,8 @@ func TestAReleaseThatOvertakesTheBusyReplyIsNotMissed(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	proxy := redistest.NewProxy(t, server.Addr)
-	p := dial(t, proxy.Addr)
-	p.holdAsJava("a")
-	store := redisson.StartStore(p.client, false)
-	early, c := newClaim(t, store, "a"), newClaim(t, store, "a")
+	early := dial(t, proxy.Addr).behindJava()
+	c := newClaim(t, early.store, "a")
 	early.awaitPush()
 
 	fault := proxy.Once(redistest.HoldReply, c.id)
@@ -146,9 +139,7 @@ func TestAReleaseThatOvertakesTheBusyReplyIsNotMissed(t *testing.T) {
 func TestAWaiterAsksAgainWhenTheHoldersLeaseEnds(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
-	p := dial(t, server.Addr)
-	p.holdAsJava("a")
-	c := newClaim(t, redisson.StartStore(p.client, false), "a")
+	c := dial(t, server.Addr).behindJava()
 	c.awaitPush()
 	server.Do("PEXPIRE", "a", "60000")
 	if left := c.want(lockstore.Lock, lockstore.Busy).Left; left < 30*time.Second || left > 61*time.Second {
