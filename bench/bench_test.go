@@ -17,21 +17,29 @@ import (
 
 func init() {
 	logx.Disable()
+	*warmCap = 0
 	redisTimeout = redistest.Patience
 }
 
 // A contender that is set up wrongly would make the comparison meaningless. The rounds check the results themselves.
 func TestEveryContenderDoesItsWork(t *testing.T) {
-	hot := locking{clients: 2, goroutines: 2, names: 1, held: 50 * time.Microsecond}.table("One hot lock", "")
+	hot := fewRivals.table("One hot lock", "")
 	// These differ from another table only in a count.
 	repeats := func(w workload) bool {
 		return strings.HasSuffix(w.name, " 1 goroutine") || strings.HasSuffix(w.name, " 1 caller") || strings.Contains(w.name, "100 members")
 	}
-	server := redistest.Start(t)
-	for _, w := range slices.DeleteFunc(slices.Concat([]workload{hot}, cacheWorkloads(), bloomWorkloads(), stockWorkloads(), queueWorkloads(), ratelimitWorkloads()), repeats) {
+	all := slices.Concat([]workload{hot}, cacheWorkloads(), bloomWorkloads(), stockWorkloads(), queueWorkloads(), ratelimitWorkloads())
+	wantWorkDone(t, 1, slices.DeleteFunc(all, repeats))
+}
+
+var fewRivals = locking{clients: 2, goroutines: 3, names: 1, held: rivalry.held}
+
+func wantWorkDone(t *testing.T, serverCount int, workloads []workload) {
+	servers, addrs := startServers(t, serverCount)
+	for _, w := range workloads {
 		t.Run(w.name, func(t *testing.T) {
 			w.length = 20 * time.Millisecond
-			results, err := w.race(server, server.Addr, 1)
+			results, err := w.race(servers, strings.Join(addrs, ","), 1)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -65,7 +73,7 @@ func TestAContenderThatSkipsTheWorkEndsTheRun(t *testing.T) {
 		"answers from Redis":  {cacheSetups[user](noLocal)[1], hits(users, withLocal, 4, 1)},
 	} {
 		w := workload{length: 10 * time.Millisecond, contenders: enter([]cacheSetup[user]{c.who}, c.work)}
-		if _, err := w.race(server, server.Addr, 1); !errors.Is(err, errWrong) {
+		if _, err := w.race([]*redistest.Server{server}, server.Addr, 1); !errors.Is(err, errWrong) {
 			t.Errorf("a cache that %s: got %v", name, err)
 		}
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
@@ -25,6 +26,14 @@ func pipelined(options *redis.AutoPipelineOptions) dialer {
 		h.check(err)
 		return pipeliner
 	}
+}
+
+// onEach connects to each of the addresses, which are joined by commas.
+func onEach[C any](h *harness, addrs string, connect func(h *harness, addr string) C) (clients []C) {
+	for addr := range strings.SplitSeq(addrs, ",") {
+		clients = append(clients, connect(h, addr))
+	}
+	return clients
 }
 
 func newRedlatch(h *harness, addr string) *redlatch.Client {

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -15,14 +16,27 @@ import (
 	"github.com/redlatch/redlatch/internal/redistest"
 )
 
-// link is a way to the server.
-type link struct{ name, addr string }
+// link is a way to the servers, with an address for each.
+type link struct {
+	name   string
+	addrs  []string
+	direct bool
+}
+
+func startServers(t redistest.T, count int) ([]*redistest.Server, []string) {
+	servers, addrs := make([]*redistest.Server, count), make([]string, count)
+	for i := range servers {
+		servers[i] = redistest.Start(t)
+		addrs[i] = servers[i].Addr
+	}
+	return servers, addrs
+}
 
 // startProxy runs the delay proxy as a process of its own, so that its allocations count against nobody.
-func startProxy(h *harness, target string) (addr string) {
+func startProxy(h *harness, targets []string) (addrs []string) {
 	self, err := os.Executable()
 	h.check(err)
-	cmd := exec.Command(self, "-proxy", target)
+	cmd := exec.Command(self, "-proxy", strings.Join(targets, ","))
 	stdin, err := cmd.StdinPipe()
 	h.check(err)
 	stdout, err := cmd.StdoutPipe()
@@ -32,17 +46,21 @@ func startProxy(h *harness, target string) (addr string) {
 		_ = stdin.Close()
 		_ = cmd.Wait()
 	})
-	_, err = fmt.Fscanln(stdout, &addr)
-	h.check(err)
-	return addr
+	addrs = make([]string, len(targets))
+	for i := range addrs {
+		_, err = fmt.Fscanln(stdout, &addrs[i])
+		h.check(err)
+	}
+	return addrs
 }
 
-// serveProxy prints the proxy's address, and serves until its input ends.
-func serveProxy(h *harness, target string) {
-	runtime.GOMAXPROCS(64) // each delay sleeps in a system call, which keeps its P
-	proxy := redistest.NewProxy(h, target)
-	proxy.Delay(time.Millisecond)
-	fmt.Println(proxy.Addr)
+// serveProxy prints the address of a proxy for each target, and serves until its input ends.
+func serveProxy(h *harness, targets []string) {
+	runtime.GOMAXPROCS(1) // more would spin, on cores that the contenders need
+	proxy := newDelayer(h, time.Millisecond)
+	for _, target := range targets {
+		fmt.Println(proxy.listen(h, target))
+	}
 	_, _ = io.Copy(io.Discard, os.Stdin)
 }
 

@@ -26,19 +26,14 @@ type withLock func(ctx context.Context, name string, work func()) error
 const tunedRetry = 5 * time.Millisecond
 
 func lockSetups() []setup[withLock] {
-	onGoRedis := func(dial dialer, options ...redsync.Option) func(*harness, string) withLock {
-		return func(h *harness, addr string) withLock {
-			return redsyncOn(redsyncgoredis.NewPool(dial(h, addr)), options...)
-		}
-	}
 	retry := redsync.WithRetryDelay(tunedRetry)
 	return []setup[withLock]{
-		{"redlatch Lock", true, redlatchLock},
+		{"redlatch Lock", true, redlatchLock(newLocker)},
 		{"redlatch Do", true, redlatchDo},
-		{"redsync", false, onGoRedis(plain)},
-		{"redsync, auto-pipelined", false, onGoRedis(autoPipelined, retry)},
-		{"redsync, full duplex", false, onGoRedis(fullDuplex, retry)},
-		{"redsync on rueidis", false, redsyncOnRueidis},
+		{"redsync", false, redsyncOn(goRedisPool(plain))},
+		{"redsync, auto-pipelined", false, redsyncOn(goRedisPool(autoPipelined), retry)},
+		{"redsync, full duplex", false, redsyncOn(goRedisPool(fullDuplex), retry)},
+		{"redsync on rueidis", false, redsyncOn(rueidisPool, retry)},
 		{"redislock", false, redislockOn(plain, 100*time.Millisecond)},
 		{"redislock, auto-pipelined", false, redislockOn(autoPipelined, tunedRetry)},
 		{"redislock, full duplex", false, redislockOn(fullDuplex, tunedRetry)},
@@ -47,22 +42,36 @@ func lockSetups() []setup[withLock] {
 	}
 }
 
-func newLocker(h *harness, addr string) *lock.Locker {
-	locks, err := lock.New(newRedlatch(h, addr), lock.Config{})
-	h.check(err)
-	return locks
+// opener makes a Locker, which h closes.
+type opener func(h *harness, addr string) *lock.Locker
+
+var newLocker = lockerWith(lock.Config{})
+
+func lockerWith(config lock.Config) opener {
+	return func(h *harness, addr string) *lock.Locker {
+		locks, err := lock.New(newRedlatch(h, addr), config)
+		h.check(err)
+		return locks
+	}
 }
 
-func redlatchLock(h *harness, addr string) withLock {
-	locks := newLocker(h, addr)
-	return func(ctx context.Context, name string, work func()) error {
-		hold, err := locks.Lock(ctx, name)
-		if err != nil {
-			return err
+func redlatchLock(open opener) func(*harness, string) withLock {
+	return func(h *harness, addr string) withLock {
+		locks := open(h, addr)
+		return func(ctx context.Context, name string, work func()) error {
+			hold, err := locks.Lock(ctx, name)
+			return finish(ctx, hold, err, work)
 		}
-		work()
-		return hold.Unlock(ctx)
 	}
+}
+
+// finish runs work and unlocks, unless taking the lock failed with err.
+func finish(ctx context.Context, hold *lock.Hold, err error, work func()) error {
+	if err != nil {
+		return err
+	}
+	work()
+	return hold.Unlock(ctx)
 }
 
 func redlatchDo(h *harness, addr string) withLock {
@@ -75,27 +84,36 @@ func redlatchDo(h *harness, addr string) withLock {
 	}
 }
 
-func redsyncOn(pool redsyncredis.Pool, options ...redsync.Option) withLock {
-	locks := redsync.New(pool)
-	options = append(options, redsync.WithTries(math.MaxInt))
-	return func(ctx context.Context, name string, work func()) error {
-		mutex := locks.NewMutex(name, options...)
-		if err := mutex.LockContext(ctx); err != nil {
-			return err
-		}
-		work()
-		if released, err := mutex.UnlockContext(ctx); !released {
-			return errors.Join(errors.New("not released"), err)
-		}
-		return nil
-	}
+// redsyncPool connects redsync to one server.
+type redsyncPool func(h *harness, addr string) redsyncredis.Pool
+
+func goRedisPool(dial dialer) redsyncPool {
+	return func(h *harness, addr string) redsyncredis.Pool { return redsyncgoredis.NewPool(dial(h, addr)) }
 }
 
-func redsyncOnRueidis(h *harness, addr string) withLock {
+func rueidisPool(h *harness, addr string) redsyncredis.Pool {
 	client, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{addr}})
 	h.check(err)
 	h.Cleanup(client.Close)
-	return redsyncOn(redsyncrueidis.NewPool(rueidiscompat.NewAdapter(client)), redsync.WithRetryDelay(tunedRetry))
+	return redsyncrueidis.NewPool(rueidiscompat.NewAdapter(client))
+}
+
+func redsyncOn(pool redsyncPool, options ...redsync.Option) func(*harness, string) withLock {
+	options = append(options, redsync.WithTries(math.MaxInt))
+	return func(h *harness, addrs string) withLock {
+		locks := redsync.New(onEach(h, addrs, pool)...)
+		return func(ctx context.Context, name string, work func()) error {
+			mutex := locks.NewMutex(name, options...)
+			if err := mutex.LockContext(ctx); err != nil {
+				return err
+			}
+			work()
+			if released, err := mutex.UnlockContext(ctx); !released {
+				return errors.Join(errors.New("not released"), err)
+			}
+			return nil
+		}
+	}
 }
 
 func redislockOn(dial dialer, retry time.Duration) func(*harness, string) withLock {

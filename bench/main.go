@@ -1,5 +1,6 @@
-// Command bench times Redlatch beside other Go libraries, on a real server that it starts on loopback, and prints the
-// results as Markdown. docs/benchmarks.md explains the method.
+// Command bench times Redlatch beside other libraries, on real servers that it starts on loopback, and prints the
+// results as Markdown. docs/benchmarks.md explains the method. The feature "kinds" runs Java's Redisson, and needs a JDK
+// and, in REDISSON_JARS, the folder that scripts/redisson prints.
 package main
 
 import (
@@ -11,6 +12,8 @@ import (
 	"runtime"
 	"runtime/pprof"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/zeromicro/go-zero/core/logx"
@@ -21,11 +24,12 @@ import (
 var (
 	rounds    = flag.Int("rounds", 5, "rounds for each contender; the median is shown")
 	duration  = flag.Duration("time", 0, "length of every round (default: each table's own, 1 s or less)")
-	onlyKind  = flag.String("feature", "", "run only the features that match this regular expression: lock, cache, bloom, stock, queue, ratelimit")
+	onlyKind  = flag.String("feature", "", "run only the features that match this regular expression: lock, kinds, quorum, cache, bloom, stock, queue, ratelimit")
 	onlyWork  = flag.String("work", "", "run only the tables whose title matches this regular expression")
 	onlyPeers = flag.String("who", "", "run only the contenders that match this regular expression")
+	warmCap   = flag.Duration("warm", 20*time.Second, "longest warm-up of each Java contender for each table")
 	profile   = flag.String("cpuprofile", "", "write a CPU profile to this file")
-	proxyFor  = flag.String("proxy", "", "be the delay proxy for this address (internal)")
+	proxyFor  = flag.String("proxy", "", "be the delay proxy for these addresses (internal)")
 )
 
 func main() {
@@ -35,7 +39,7 @@ func main() {
 	h := &harness{}
 	defer h.close()
 	if *proxyFor != "" {
-		serveProxy(h, *proxyFor)
+		serveProxy(h, strings.Split(*proxyFor, ","))
 		return
 	}
 	kind, work, who := pattern(h, *onlyKind), pattern(h, *onlyWork), pattern(h, *onlyPeers)
@@ -46,16 +50,17 @@ func main() {
 		defer pprof.StopCPUProfile()
 	}
 
-	server := redistest.Start(h)
-	fmt.Printf("Redis %s, %s, %d cores. Median of %d rounds.\n", server.Info("redis_version"), runtime.Version(), runtime.NumCPU(), *rounds)
-	links := []link{{"loopback", server.Addr}, {"1 ms added", startProxy(h, server.Addr)}}
-	for _, f := range features() {
-		if !kind.MatchString(f.name) {
-			continue
-		}
-		printSummary(runTables(h, server, links, f.workloads, work, who))
+	chosen, count := slices.DeleteFunc(features(newJVM(h)), func(f feature) bool { return !kind.MatchString(f.name) }), 1
+	for _, f := range chosen {
+		count = max(count, f.servers)
+	}
+	servers, addrs := startServers(h, count)
+	links := []link{{"loopback", addrs, true}, {"1 ms added", startProxy(h, addrs), false}}
+	fmt.Printf("Redis %s, %s, %d cores. Median of %d rounds.\n", servers[0].Info("redis_version"), runtime.Version(), runtime.NumCPU(), *rounds)
+	for _, f := range chosen {
+		printSummary(runTables(h, servers[:max(f.servers, 1)], links, f.workloads, work, who))
 		if f.extra != nil && work.MatchString(f.extraTitle) {
-			f.extra(h, server)
+			f.extra(h, servers[0])
 		}
 	}
 }
@@ -63,14 +68,17 @@ func main() {
 // feature is the tables of one package, and perhaps a measurement that is no table.
 type feature struct {
 	name       string
+	servers    int // if more than one
 	workloads  []workload
 	extraTitle string
 	extra      func(*harness, *redistest.Server)
 }
 
-func features() []feature {
+func features(java *jvm) []feature {
 	return []feature{
 		{name: "lock", workloads: lockWorkloads(), extraTitle: manyHoldsTitle, extra: manyHolds},
+		{name: "kinds", workloads: kindWorkloads(java, throng, loner, rivalry)},
+		{name: "quorum", servers: quorumServers, workloads: quorumWorkloads(throng, group, loner, rivalry)},
 		{name: "cache", workloads: cacheWorkloads()},
 		{name: "bloom", workloads: bloomWorkloads()},
 		{name: "stock", workloads: stockWorkloads(), extraTitle: crowdTitle, extra: crowds},
@@ -79,20 +87,20 @@ func features() []feature {
 	}
 }
 
-func runTables(h *harness, server *redistest.Server, links []link, workloads []workload, work, who *regexp.Regexp) (summary []verdict) {
+func runTables(h *harness, servers []*redistest.Server, links []link, workloads []workload, work, who *regexp.Regexp) (summary []verdict) {
 	for _, link := range links {
 		for _, w := range workloads {
 			title := w.name + ", " + link.name
 			w.contenders = slices.DeleteFunc(slices.Clone(w.contenders), func(c contender) bool { return !who.MatchString(c.name) })
-			if !work.MatchString(title) || len(w.contenders) == 0 || w.inMemory && link.addr != server.Addr {
+			if !work.MatchString(title) || len(w.contenders) == 0 || w.inMemory && !link.direct {
 				continue
 			}
 			w.length = cmp.Or(*duration, w.length)
-			results, err := w.race(server, link.addr, *rounds)
+			results, err := w.race(servers, strings.Join(link.addrs[:len(servers)], ","), *rounds)
 			if err != nil {
 				h.Fatalf("%s: %v", title, err)
 			}
-			printTable(title, w, roundTrip(h, link.addr), results)
+			printTable(title, w, roundTrip(h, link.addrs[0]), results)
 			summary = append(summary, judge(title, w, results)...)
 		}
 	}

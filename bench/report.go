@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -38,6 +39,14 @@ func printTable(title string, w workload, roundTrip time.Duration, results []res
 	if w.inMemory {
 		fmt.Printf(" p50 and p99 are of the means of %d calls in a row.", w.batch())
 	}
+	if w.stalled > 0 {
+		fmt.Printf(" A stall lasts one round, so it also bounds the times of calls that wait for it.")
+	}
+	for _, r := range results {
+		if r.jit {
+			fmt.Printf(" %s: %v.", r.name, r.warmUp)
+		}
+	}
 	events := slices.Sorted(maps.Keys(results[0].samples[0].events))
 	heads, width := []string{"Contender", "Per second", "  p50 µs", "  p99 µs", "Allocations", "Server CPU µs", "Failed"}, 0
 	for _, name := range events {
@@ -59,12 +68,20 @@ func printTable(title string, w workload, roundTrip time.Duration, results []res
 	for _, r := range results {
 		m := r.median()
 		cells := []string{r.name, figure(m.perSecond), figure(m.p50), figure(m.p99),
-			fmt.Sprintf("%.1f", m.allocations), fmt.Sprintf("%.1f", m.serverCPU), fmt.Sprint(m.failures)}
+			tenths(m.allocations), tenths(m.serverCPU), fmt.Sprint(m.failures)}
 		for _, name := range events {
 			cells = append(cells, figure(1e6*m.perCall(m.events[name])))
 		}
 		printRow(cells)
 	}
+}
+
+// tenths is blank for what was not measured.
+func tenths(number float64) string {
+	if math.IsNaN(number) {
+		return ""
+	}
+	return fmt.Sprintf("%.1f", number)
 }
 
 // figure keeps the decimals of a small number only.

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +16,9 @@ import (
 // overtime is how long after a round a call may still return, before its deadline ends it.
 const overtime = 3 * time.Second
 
+// stallMargin makes a stall, which starts before its round, end after it.
+const stallMargin = 50 * time.Millisecond
+
 // sample is what one round measured.
 type sample struct {
 	perSecond, p50, p99, allocations, serverCPU float64 // times in µs
@@ -24,41 +26,55 @@ type sample struct {
 	events                                      map[string]int64
 	// keysRead and keysAdded are the server's own counts, which show where the work was done.
 	keysRead, keysAdded int64
+	compiling           time.Duration // spent by a JIT compiler
 }
 
 func (s sample) perCall(count int64) float64 { return float64(count) / float64(max(s.calls, 1)) }
 
 type result struct {
 	contender
+	warmUp  warmUp
 	samples []sample
 }
 
 // race runs the rounds, with the contenders taking turns so that a slow spell of the machine hits them all.
-func (w workload) race(server *redistest.Server, addr string, rounds int) ([]result, error) {
+func (w workload) race(servers []*redistest.Server, addr string, rounds int) ([]result, error) {
 	results := make([]result, len(w.contenders))
+	for i, c := range w.contenders {
+		results[i].contender = c
+		if c.jit {
+			var err error
+			if results[i].warmUp, err = warm(*warmCap, w.length, func(round int) (sample, error) { return w.turn(servers, addr, c, round) }); err != nil {
+				return nil, fmt.Errorf("%s: %w", c.name, err)
+			}
+		}
+	}
 	for round := range rounds {
 		for i, c := range w.contenders {
-			s, err := w.turn(stage{&harness{}, server, addr}, c, round)
+			s, err := w.turn(servers, addr, c, results[i].warmUp.rounds+round)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", c.name, err)
 			}
-			results[i] = result{c, append(results[i].samples, s)}
+			results[i].samples = append(results[i].samples, s)
 		}
 	}
 	return results, nil
 }
 
-func (w workload) turn(on stage, c contender, round int) (sample, error) {
+func (w workload) turn(servers []*redistest.Server, addr string, c contender, round int) (sample, error) {
+	on := stage{&harness{}, servers[0], addr}
 	defer on.close()
-	on.server.Do("FLUSHALL")
+	for _, server := range servers {
+		server.Do("FLUSHALL")
+	}
 	t, err := c.prepare(on)
-	if err == nil {
-		_, err = w.pass(on.server, t, w.length/10, 2*round) // warms up connections and scripts
+	if err == nil && !c.jit { // the JVM keeps its connections from turn to turn
+		_, err = w.pass(servers, 0, t, w.length/10, 2*round) // warms up connections and scripts
 	}
 	if err != nil {
 		return sample{}, err
 	}
-	s, err := w.pass(on.server, t, w.length, 2*round+1)
+	s, err := w.pass(servers, w.stalled, t, w.length, 2*round+1)
 	if err != nil || t.verify == nil {
 		return s, err
 	}
@@ -67,51 +83,95 @@ func (w workload) turn(on stage, c contender, round int) (sample, error) {
 	return s, t.verify(ctx, s)
 }
 
-func (w workload) pass(server *redistest.Server, t trial, length time.Duration, number int) (sample, error) {
-	workers := make([]*worker, t.goroutines)
+// ready does what comes before a pass, and returns the part that is timed.
+func (w workload) ready(t trial, pass int) (timed, error) {
+	if t.elsewhere != nil {
+		return t.elsewhere(pass)
+	}
+	workers, tallies := make([]*worker, t.goroutines), make([]*tally, t.goroutines)
 	for i := range workers {
-		workers[i] = &worker{operation: t.operation(i, number), batch: w.batch(), times: make([]time.Duration, 0, 1<<20/len(workers))}
+		workers[i] = &worker{operation: t.operation(i, pass), batch: w.batch(), tally: tally{times: make([]time.Duration, 0, 1<<20/len(workers))}}
+		tallies[i] = &workers[i].tally
 	}
-	read, stored := keyCounts(server)
-	runtime.GC()
-	cpu, mallocs, end := serverCPU(server), mallocCount(), time.Now().Add(length)
-	var wg sync.WaitGroup
-	for _, worker := range workers {
-		wg.Go(func() { worker.run(end) })
-	}
-	wg.Wait()
-	mallocs, cpu = mallocCount()-mallocs, serverCPU(server)-cpu
-	readAfter, storedAfter := keyCounts(server)
+	return func(length time.Duration) (outcome, error) {
+		mallocs, end := mallocCount(), time.Now().Add(length)
+		var wg sync.WaitGroup
+		for _, worker := range workers {
+			wg.Go(func() { worker.run(end) })
+		}
+		wg.Wait()
+		o := outcome{tallies: tallies, mallocs: mallocCount() - mallocs}
+		for _, worker := range workers {
+			if worker.wrong != nil {
+				return o, worker.wrong
+			}
+		}
+		return o, nil
+	}, nil
+}
 
-	s := sample{keysRead: readAfter - read, keysAdded: storedAfter - stored, events: map[string]int64{}}
+// pass times t once. So many of the servers answer nothing until its length is over.
+func (w workload) pass(servers []*redistest.Server, stalled int, t trial, length time.Duration, number int) (sample, error) {
+	run, err := w.ready(t, number)
+	if err != nil {
+		return sample{}, err
+	}
+	read, stored := keyCounts(servers[0])
+	runtime.GC()
+	cpu := serverCPU(servers...)
+	for _, server := range servers[:stalled] {
+		server.Do("CLIENT", "PAUSE", strconv.FormatInt((length+stallMargin).Milliseconds(), 10), "ALL")
+	}
+	o, err := run(length)
+	if err != nil {
+		return sample{}, err
+	}
+	cpu = serverCPU(servers...) - cpu
+	readAfter, storedAfter := keyCounts(servers[0])
+
+	s := sample{keysRead: readAfter - read, keysAdded: storedAfter - stored, compiling: o.compiling, events: map[string]int64{}}
 	for name, count := range t.events {
 		s.events[name] = count.Swap(0)
 	}
 	var times []time.Duration
-	var err error
-	for _, worker := range workers {
-		times, err = append(times, worker.times...), cmp.Or(err, worker.wrong)
-		s.perSecond += float64(worker.inTime) / length.Seconds()
-		s.failures += worker.failures
-	}
-	if err != nil {
-		return s, err
+	for _, caller := range o.tallies {
+		times = append(times, caller.times...)
+		s.perSecond += float64(caller.inTime) / length.Seconds()
+		if w.prorated {
+			s.perSecond += caller.partly / length.Seconds()
+		}
+		s.failures += caller.failures
 	}
 	slices.Sort(times)
 	s.calls = int64(len(times) * w.batch())
 	percentile := func(p int) float64 { return times[len(times)*p/100].Seconds() * 1e6 / float64(w.batch()) }
 	s.p50, s.p99 = percentile(50), percentile(99)
-	s.allocations, s.serverCPU = mallocs/float64(s.calls), cpu/float64(s.calls)*1e6
+	s.allocations, s.serverCPU = o.mallocs/float64(s.calls), cpu/float64(s.calls)*1e6
 	return s, nil
+}
+
+// timed runs the callers of a pass.
+type timed func(length time.Duration) (outcome, error)
+
+type outcome struct {
+	tallies   []*tally
+	mallocs   float64 // NaN if unknown
+	compiling time.Duration
+}
+
+// tally is what one caller did.
+type tally struct {
+	times            []time.Duration // one for each batch
+	inTime, failures int64
+	partly           float64 // how much of the last call, which succeeded too late, lay within the round
 }
 
 type worker struct {
 	operation operation
 	batch     int
 
-	times            []time.Duration // one for each batch
-	inTime, failures int64
-	wrong            error
+	tally
+	wrong error
 }
 
 func (w *worker) run(end time.Time) {
@@ -130,16 +190,21 @@ func (w *worker) run(end time.Time) {
 		}
 		now := time.Now()
 		w.times, w.failures = append(w.times, now.Sub(start)), w.failures+int64(failed)
-		if start = now; now.Before(end) {
+		if now.Before(end) {
 			w.inTime += int64(w.batch - failed)
+		} else if failed == 0 && start.Before(end) {
+			w.partly = float64(end.Sub(start)) / float64(now.Sub(start))
 		}
+		start = now
 	}
 }
 
-func serverCPU(server *redistest.Server) (seconds float64) {
-	for _, field := range []string{"used_cpu_sys", "used_cpu_user"} {
-		used, _ := strconv.ParseFloat(server.Info(field), 64)
-		seconds += used
+func serverCPU(servers ...*redistest.Server) (seconds float64) {
+	for _, server := range servers {
+		for _, field := range []string{"used_cpu_sys", "used_cpu_user"} {
+			used, _ := strconv.ParseFloat(server.Info(field), 64)
+			seconds += used
+		}
 	}
 	return seconds
 }

@@ -10,7 +10,8 @@ import (
 	"github.com/redlatch/redlatch/internal/redistest"
 )
 
-// Tables without a target have short rounds, or there would be too many to run them all.
+// Tables without a target, and those of the lock kinds and the quorum, have short rounds,
+// or there would be too many to run them all.
 const fullRound, shortRound = time.Second, 300 * time.Millisecond
 
 // workload is one table: goroutines that repeat an operation as fast as they can.
@@ -20,7 +21,12 @@ type workload struct {
 	// target is the ratio aimed at to the fastest peer, and rivalTarget that to the fastest set-up of the library rival.
 	target, rival, rivalTarget string
 	// inMemory says that the operation stays in the process, and may take less time than a look at the clock.
-	inMemory   bool
+	inMemory bool
+	// prorated counts a call that is under way when the round ends for its part in the round, or a short round would
+	// wrong a contender with long calls. It does not suit calls that spend their time waiting for a lock.
+	prorated bool
+	// stalled is how many of the servers answer nothing during a round.
+	stalled    int
 	contenders []contender
 }
 
@@ -43,6 +49,7 @@ type setup[C any] struct {
 type contender struct {
 	name    string
 	ours    bool
+	jit     bool // it runs in the JVM, and needs a long warm-up
 	prepare func(stage) (trial, error)
 }
 
@@ -51,6 +58,7 @@ type stage struct {
 	*harness // closed after the turn
 	server   *redistest.Server
 	// addr is the link that is measured. Preparations that need not take it go straight to the server.
+	// A feature with several servers has an address for each, joined by commas.
 	addr string
 }
 
@@ -58,7 +66,7 @@ type stage struct {
 func enter[C any](setups []setup[C], prepare func(ctx context.Context, on stage, who setup[C]) (trial, error)) []contender {
 	contenders := make([]contender, len(setups))
 	for i, who := range setups {
-		contenders[i] = contender{who.name, who.ours, func(on stage) (trial, error) {
+		contenders[i] = contender{name: who.name, ours: who.ours, prepare: func(on stage) (trial, error) {
 			ctx, cancel := context.WithTimeout(context.Background(), redistest.Patience)
 			defer cancel()
 			return prepare(ctx, on, who)
@@ -72,6 +80,8 @@ type trial struct {
 	goroutines int
 	// operation returns what one goroutine repeats. No two passes of a table, warm-ups included, have the same number.
 	operation func(goroutine, pass int) operation
+	// elsewhere, if set, readies a pass in another process, and stands in for goroutines and operation.
+	elsewhere func(pass int) (timed, error)
 	// events, if any, are counted by the operations, and get a column each.
 	events map[string]*atomic.Int64
 	// verify, if set, checks after a timed pass what a single operation cannot see.
