@@ -29,8 +29,8 @@ func TestAnEnsembleLosesItsLeader(t *testing.T) {
 	all := []string{servers[0].addr, servers[1].addr, servers[2].addr}
 	config := Config{SessionTimeout: time.Minute}
 	a, b := connect(t, config, lock.Config{}, all...), connect(t, config, lock.Config{}, all...)
-	h := a.take("x")
-	next := later(t, b.Lock, "x")
+	h := a.Take("x")
+	next := b.Later(expect.Patient(t), "x")
 	a.awaitQueue("x", 2)
 
 	dead := slices.IndexFunc(servers, (*server).await)
@@ -42,13 +42,13 @@ func TestAnEnsembleLosesItsLeader(t *testing.T) {
 	})
 	locktest.WantLive(t, h)
 	expect.Equal(t, "nodes", len(a.children("/x")), 2)
-	a.unlock(h)
-	locktest.WantHigher(t, next().Token()>>32, h.Token()>>32)
+	a.Unlock(h)
+	locktest.WantHigher(t, next.Granted(t).Token()>>32, h.Token()>>32)
 
 	// A follower whose leader is frozen goes on answering reads.
 	leader := slices.IndexFunc(servers, (*server).await)
 	c := connect(t, config, lock.Config{Lease: shortLease}, servers[1-leader].addr)
-	h = c.take("y")
+	h = c.Take("y")
 	expect.Nil(t, servers[leader].process.Signal(syscall.SIGSTOP))
 	frozen := time.Now()
 	wantLost(t, h)
@@ -73,7 +73,7 @@ func TestAServerRestarts(t *testing.T) {
 			return err == nil
 		}
 	}
-	first, kept := p.session(), p.take("x")
+	first, kept := p.session(), p.Take("x")
 
 	server.kill()
 	server.start()
@@ -108,22 +108,22 @@ func TestALostMessageTakesEffectOnce(t *testing.T) {
 		expect.Event(t, fault.Struck)
 		expect.Equal(t, "nodes", len(s.children("/x")), 1)
 		fault = proxy.Once(action, `(?s)\x00\x02\x00{3}./tests/\d+/x/w_`)
-		p.unlock(h)
+		p.Unlock(h)
 		expect.Event(t, fault.Struck)
 		expect.Equal(t, "nodes", len(s.children("/x")), 0)
 	}
 	for _, pattern := range []string{create, list, watch, grant} {
-		h, fault := s.take("x"), proxy.Once(redistest.DropReply, pattern)
-		next := later(t, p.Lock, "x")
+		h, fault := s.Take("x"), proxy.Once(redistest.DropReply, pattern)
+		next := p.Later(expect.Patient(t), "x")
 		redistest.Eventually(t, "it waits", func() bool { return s.watches() == 1 })
 		if pattern != grant {
 			expect.Event(t, fault.Struck)
 		}
-		s.unlock(h)
-		h = next()
+		s.Unlock(h)
+		h = next.Granted(t)
 		expect.Event(t, fault.Struck)
 		expect.Equal(t, "nodes", len(s.children("/x")), 1)
-		p.unlock(h)
+		p.Unlock(h)
 	}
 	p.awaitIdle()
 }
@@ -131,8 +131,8 @@ func TestALostMessageTakesEffectOnce(t *testing.T) {
 func TestWhatAnOutageLeavesIsRemovedWhileTheSessionLives(t *testing.T) {
 	s := newSite(t)
 	p, proxy := s.another(Config{SessionTimeout: time.Minute}, lock.Config{Lease: shortLease})
-	first, neverUnlocked, unlocked := p.session(), p.take("lost"), p.take("unlocked")
-	s.take("busy")
+	first, neverUnlocked, unlocked := p.session(), p.Take("lost"), p.Take("unlocked")
+	s.Take("busy")
 	ctx, cancel := context.WithCancel(t.Context())
 	waited := make(chan error, 2)
 	wait := func(name string) {
@@ -164,13 +164,13 @@ func TestWhatAnOutageLeavesIsRemovedWhileTheSessionLives(t *testing.T) {
 func TestASessionExpiresInABlackHole(t *testing.T) {
 	s := newSite(t)
 	p, proxy := s.another(Config{SessionTimeout: 2 * shortLease}, lock.Config{})
-	first, h, other := p.session(), p.take("x"), s.take("y")
-	waiter := later(t, p.Lock, "y")
+	first, h, other := p.session(), p.Take("x"), s.Take("y")
+	waiter := p.Later(expect.Patient(t), "y")
 	redistest.Eventually(t, "it waits", func() bool { return s.watches() == 1 })
 
 	p.children("") // its reply follows that of the watch
 	proxy.BlackHole()
-	next := s.take("x")
+	next := s.Take("x")
 	expect.Is(t, context.Cause(h.Context()), lock.ErrLost)
 	locktest.WantHigher(t, next.Token(), h.Token())
 	proxy.Heal()
@@ -180,9 +180,9 @@ func TestASessionExpiresInABlackHole(t *testing.T) {
 	expect.Equal(t, "sessions of the first driver", first.conn.SessionID(), 0)
 	expect.Equal(t, "warnings", p.log.Count("session has expired"), 1)
 	expect.Is(t, h.Unlock(expect.Patient(t)), lock.ErrLost)
-	p.wantBusy("x")
-	s.unlock(other)
-	locktest.WantHigher(t, waiter().Token(), other.Token())
+	p.WantBusy("x")
+	s.Unlock(other)
+	locktest.WantHigher(t, waiter.Granted(t).Token(), other.Token())
 }
 
 func TestAHoldOutlivesASilentServer(t *testing.T) {
@@ -194,26 +194,26 @@ func TestAHoldOutlivesASilentServer(t *testing.T) {
 		proxies[proxy.Addr], addrs = proxy, append(addrs, proxy.Addr)
 	}
 	p := connect(t, Config{Root: s.root, SessionTimeout: 12 * time.Second}, lock.Config{}, addrs...)
-	h := p.take("x")
+	h := p.Take("x")
 	proxies[p.session().conn.Server()].BlackHole()
 	time.Sleep(time.Until(h.Expiry()))
 	locktest.WantLive(t, h)
-	s.wantBusy("x")
+	s.WantBusy("x")
 }
 
 func TestTheLongestLeaseIsRenewedPastTheSessionTimeout(t *testing.T) {
 	s := newSite(t)
 	p, _ := s.another(Config{SessionTimeout: 2 * shortLease}, lock.Config{})
-	h := p.take("x")
+	h := p.Take("x")
 	time.Sleep(2 * shortLease)
 	locktest.WantLive(t, h)
-	s.wantBusy("x")
+	s.WantBusy("x")
 }
 
 func TestNothingIsPromisedThatTheLeaderMayNotKeep(t *testing.T) {
 	s := newSite(t)
 	p, _ := s.another(Config{SessionTimeout: time.Minute}, lock.Config{Lease: shortLease})
-	h := p.take("x")
+	h := p.Take("x")
 	// The heartbeats that follow take 15 s to count.
 	longAgo := lease.Now().Add(-time.Minute)
 	presence := &p.session().presence
@@ -247,11 +247,11 @@ func TestAKilledHolderBlocksUntilItsSessionExpires(t *testing.T) {
 	expect.Must(fmt.Fscanln(bufio.NewReader(output), &token))
 
 	p := connect(t, Config{Root: killedRoot}, lock.Config{}, shared.addr)
-	p.wantBusy("x")
+	p.WantBusy("x")
 	expect.Nil(t, cmd.Process.Kill())
 	_ = cmd.Wait()
-	h := p.take("x")
+	h := p.Take("x")
 	locktest.WantHigher(t, h.Token(), token)
-	p.unlock(h)
+	p.Unlock(h)
 	redistest.Eventually(t, "the server has removed the empty folder", func() bool { return len(p.children("")) == 0 })
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/redlatch/redlatch/internal/expect"
+	"github.com/redlatch/redlatch/internal/locktest"
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/lock"
 )
@@ -42,23 +43,23 @@ func newSite(t *testing.T) site {
 
 // another returns one more client of the site, behind a proxy.
 func (s site) another(config Config, locks lock.Config) (*peer, *redistest.Proxy) {
-	s.t.Helper()
-	proxy := redistest.NewProxy(s.t, shared.addr)
+	s.T.Helper()
+	proxy := redistest.NewProxy(s.T, shared.addr)
 	config.Root = s.root
-	return connect(s.t, config, locks, proxy.Addr), proxy
+	return connect(s.T, config, locks, proxy.Addr), proxy
 }
 
 // peer is a client with a Locker.
 type peer struct {
 	*lock.Locker
-	t      *testing.T
+	locktest.Actor
 	client *Client
 	log    *expect.Log
 }
 
 func connect(t *testing.T, config Config, locks lock.Config, servers ...string) *peer {
 	t.Helper()
-	p := &peer{t: t, log: &expect.Log{}}
+	p := &peer{log: &expect.Log{}}
 	config.Logger = slog.New(slog.NewTextHandler(p.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	var err error
 	p.client, err = Open(expect.Patient(t), servers, config)
@@ -66,64 +67,31 @@ func connect(t *testing.T, config Config, locks lock.Config, servers ...string) 
 	t.Cleanup(func() { _ = p.client.Close() })
 	p.Locker, err = p.client.Locker(locks)
 	expect.Nil(t, err)
+	p.Actor = locktest.Actor{Taker: locktest.Writer(p.Locker), T: t}
 	return p
 }
 
 func (p *peer) session() *session { return expect.Must(p.client.store.current()) }
 
-func (p *peer) take(name string) *lock.Hold {
-	p.t.Helper()
-	h, err := p.Lock(expect.Patient(p.t), name)
-	expect.Nil(p.t, err)
-	return h
-}
-
-func (p *peer) unlock(h *lock.Hold) {
-	p.t.Helper()
-	expect.Nil(p.t, h.Unlock(expect.Patient(p.t)))
-}
-
-func (p *peer) wantBusy(name string) {
-	p.t.Helper()
-	_, err := p.TryLock(expect.Patient(p.t), name)
-	expect.Is(p.t, err, lock.ErrLocked)
-}
-
-// later starts a call, and returns a function that waits for its hold.
-func later[N any](t *testing.T, call func(context.Context, N) (*lock.Hold, error), name N) func() *lock.Hold {
-	var h *lock.Hold
-	ctx, done := expect.Patient(t), make(chan error, 1)
-	go func() {
-		var err error
-		h, err = call(ctx, name)
-		done <- err
-	}()
-	return func() *lock.Hold {
-		t.Helper()
-		expect.Nil(t, expect.Event(t, done))
-		return h
-	}
-}
-
 // children lists a path below the root.
 func (p *peer) children(below string) []string {
-	p.t.Helper()
+	p.T.Helper()
 	s := p.session()
 	names, _, err := s.conn.Children(s.Root + below)
-	expect.Nil(p.t, unless(err, zk.ErrNoNode))
+	expect.Nil(p.T, unless(err, zk.ErrNoNode))
 	return names
 }
 
 func (p *peer) awaitQueue(name string, length int) {
-	p.t.Helper()
-	redistest.Eventually(p.t, fmt.Sprintf("%s has %d nodes", name, length), func() bool { return len(p.children("/"+name)) == length })
+	p.T.Helper()
+	redistest.Eventually(p.T, fmt.Sprintf("%s has %d nodes", name, length), func() bool { return len(p.children("/"+name)) == length })
 }
 
 // awaitIdle waits until the client remembers nothing of any lock.
 func (p *peer) awaitIdle() {
-	p.t.Helper()
+	p.T.Helper()
 	store, s := p.client.store, p.session()
-	redistest.Eventually(p.t, "the client is idle", func() bool {
+	redistest.Eventually(p.T, "the client is idle", func() bool {
 		store.mu.Lock()
 		defer store.mu.Unlock()
 		s.watches.mu.Lock()

@@ -38,21 +38,22 @@ func TestContract(t *testing.T) {
 func TestATokenIsTakenAtTheGrant(t *testing.T) {
 	s := newSite(t)
 	other, _ := s.another(Config{}, lock.Config{})
-	b := s.take("b")
-	all := later(t, other.LockSet, lock.Set{Write: []string{"a", "b", "c"}}) // it joins c after the waiter for a has joined
+	b := s.Take("b")
+	// It joins the queue of c after the waiter for a has joined its own.
+	all := locktest.Start(func() (*lock.Hold, error) { return other.LockAll(expect.Patient(t), "a", "b", "c") })
 	s.awaitQueue("b", 2)
-	a := later(t, s.Lock, "a")
+	a := s.Later(expect.Patient(t), "a")
 	s.awaitQueue("a", 2)
-	s.unlock(b)
-	first := all()
-	s.unlock(first)
-	locktest.WantHigher(t, a().Token(), first.Token())
+	s.Unlock(b)
+	first := all.Granted(t)
+	s.Unlock(first)
+	locktest.WantHigher(t, a.Granted(t).Token(), first.Token())
 }
 
 func TestLayout(t *testing.T) {
 	s := newSite(t)
 	other, _ := s.another(Config{}, lock.Config{Label: "billing"})
-	h := other.take("order:42")
+	h := other.Take("order:42")
 	conn, folder := s.session().conn, s.root+"/order%3A42"
 	names, stat, err := conn.Children(folder)
 	expect.Nil(t, err)
@@ -68,12 +69,12 @@ func TestNothingIsLeftOfANameThatWasUsed(t *testing.T) {
 	s := newSite(t)
 	other, _ := s.another(Config{}, lock.Config{})
 	for _, name := range expect.Numbered("n", 8) {
-		h := s.take(name)
-		other.wantBusy(name)
-		next := later(t, other.RLock, name)
+		h := s.Take(name)
+		other.WantBusy(name)
+		next := locktest.Start(func() (*lock.Hold, error) { return other.RLock(expect.Patient(t), name) })
 		s.awaitQueue(name, 2)
-		s.unlock(h)
-		s.unlock(next())
+		s.Unlock(h)
+		s.Unlock(next.Granted(t))
 	}
 	expect.Equal(t, "folders", len(s.children("")), 0)
 	expect.Equal(t, "watches", s.watches(), 0)
@@ -84,8 +85,8 @@ func TestNothingIsLeftOfANameThatWasUsed(t *testing.T) {
 func TestAFailedTryNeverJoinsTheQueue(t *testing.T) {
 	s := newSite(t)
 	other, _ := s.another(Config{}, lock.Config{})
-	s.take("x")
-	other.wantBusy("x")
+	s.Take("x")
+	other.WantBusy("x")
 	_, stat, _ := s.session().conn.Exists(s.root + "/x")
 	expect.Equal(t, "changes of the queue", stat.Cversion, 1)
 }
@@ -99,7 +100,7 @@ func TestATryThatIsOvertakenLeavesNothing(t *testing.T) {
 		tried <- err
 	}()
 	expect.Event(t, fault.Struck)
-	s.take("x")
+	s.Take("x")
 	fault.Release()
 	expect.Is(t, expect.Event(t, tried), lock.ErrLocked)
 	expect.Equal(t, "nodes", len(s.children("/x")), 1)
@@ -110,7 +111,7 @@ func TestALongQueueIsQuiet(t *testing.T) {
 	const waiters = 100
 	s := newSite(t)
 	other, proxy := s.another(Config{}, lock.Config{Fair: true})
-	h := s.take("x")
+	h := s.Take("x")
 	var all sync.WaitGroup
 	defer all.Wait()
 	for range waiters {
@@ -129,7 +130,7 @@ func TestALongQueueIsQuiet(t *testing.T) {
 		t.Error("a waiter sent a request")
 	case <-time.After(2 * time.Second): // in which the engine asks again for each
 	}
-	s.unlock(h)
+	s.Unlock(h)
 	all.Wait()
 	if requests := other.requests() - before; requests > 6*waiters {
 		t.Errorf("handing on cost %d requests", requests)
@@ -139,7 +140,7 @@ func TestALongQueueIsQuiet(t *testing.T) {
 func TestWaitersThatGiveUpShareOneWatch(t *testing.T) {
 	s := newSite(t)
 	other, proxy := s.another(Config{}, lock.Config{})
-	h := s.take("x")
+	h := s.Take("x")
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() { _, _ = other.Lock(ctx, "x") }()
 	redistest.Eventually(t, "it watches", func() bool { return s.watches() == 1 })
@@ -147,11 +148,11 @@ func TestWaitersThatGiveUpShareOneWatch(t *testing.T) {
 	s.awaitQueue("x", 1)
 
 	again := proxy.Once(redistest.DropReply, s.children("/x")[0])
-	next := later(t, other.Lock, "x")
+	next := other.Later(expect.Patient(t), "x")
 	s.awaitQueue("x", 2)
 	time.Sleep(200 * time.Millisecond) // for a second watch to be asked for
-	s.unlock(h)
-	next()
+	s.Unlock(h)
+	next.Granted(t)
 	select {
 	case <-again.Struck:
 		t.Fatal("the driver, which keeps each watch, was asked for another")
@@ -245,9 +246,9 @@ func TestNodesDeletedByHand(t *testing.T) {
 	s := newSite(t)
 	other, _ := s.another(Config{}, lock.Config{Lease: 6 * time.Second})
 	conn := s.session().conn
-	h := other.take("x")
+	h := other.Take("x")
 	holder := s.children("/x")[0]
-	next := later(t, s.Lock, "x")
+	next := s.Later(expect.Patient(t), "x")
 	redistest.Eventually(t, "it waits", func() bool { return s.watches() == 1 })
 	waiter := slices.DeleteFunc(s.children("/x"), func(name string) bool { return name == holder })[0]
 
@@ -256,7 +257,7 @@ func TestNodesDeletedByHand(t *testing.T) {
 		all = append(all, &zk.DeleteRequest{Path: s.root + path, Version: anyVersion})
 	}
 	expect.Must(conn.Multi(all...))
-	locktest.WantHigher(t, next().Token(), h.Token())
+	locktest.WantHigher(t, next.Granted(t).Token(), h.Token())
 	expect.Equal(t, "nodes", len(s.children("/x")), 1)
 	wantLost(t, h)
 }

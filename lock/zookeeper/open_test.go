@@ -19,7 +19,7 @@ import (
 func TestTheGrantedTimeoutBoundsTheLease(t *testing.T) {
 	s := newSite(t)
 	p, _ := s.another(Config{SessionTimeout: time.Hour}, lock.Config{Lease: 30 * time.Second})
-	p.take("x")
+	p.Take("x")
 	expect.Equal(t, "warnings", p.log.Count("granted=1m0s"), 1)
 	_, err := p.client.Locker(lock.Config{Lease: 31 * time.Second})
 	expect.Text(t, err, "half the session timeout")
@@ -34,8 +34,8 @@ func TestARootMustBeOurs(t *testing.T) {
 		_, err := Open(expect.Patient(t), []string{shared.addr}, Config{Root: s.root + path})
 		expect.Text(t, err, want)
 	}
-	connect(t, Config{Root: s.root + "/empty"}, lock.Config{}, shared.addr).take("x")
-	connect(t, Config{Root: s.root + "/empty"}, lock.Config{}, shared.addr).wantBusy("x")
+	connect(t, Config{Root: s.root + "/empty"}, lock.Config{}, shared.addr).Take("x")
+	connect(t, Config{Root: s.root + "/empty"}, lock.Config{}, shared.addr).WantBusy("x")
 }
 
 func TestCredentialsKeepOthersOut(t *testing.T) {
@@ -43,18 +43,18 @@ func TestCredentialsKeepOthersOut(t *testing.T) {
 	config := Config{Root: s.root + "/private", User: "shop", Password: "hunter2"}
 	proxy := redistest.NewProxy(t, shared.addr)
 	p := connect(t, config, lock.Config{}, proxy.Addr)
-	h := p.take("x")
+	h := p.Take("x")
 	for _, path := range []string{"", "/x", "/x/" + p.children("/x")[0]} {
 		_, err := s.session().conn.Set(config.Root+path, nil, anyVersion)
 		expect.Is(t, err, zk.ErrNoAuth)
 	}
 
 	proxy.Redirect(shared.addr) // a new connection needs them again
-	p.unlock(p.take("y"))
-	p.unlock(h)
+	p.Unlock(p.Take("y"))
+	p.Unlock(h)
 	old := p.session()
 	old.link.cut() // and so does a new session
-	p.take("z")
+	p.Take("z")
 	expect.Equal(t, "the driver's messages are logged", p.log.Count("credentials") > 0, true)
 	expect.Equal(t, "passwords in the log", p.log.Count(config.Password), 0)
 
@@ -81,7 +81,7 @@ func TestAUsedUpQuotaIsNoOutage(t *testing.T) {
 	quota := "/zookeeper/quota" + s.root
 	expect.Nil(t, s.session().createPath(quota+"/zookeeper_limits", []byte("count=-1,bytes=-1=;byteHardLimit=-1;countHardLimit=3")))
 	expect.Nil(t, s.session().createPath(quota+"/zookeeper_stats", []byte("count=0,bytes=0")))
-	s.take("x")
+	s.Take("x")
 	_, err := s.Lock(expect.Patient(t), "y")
 	expect.Is(t, err, errQuota)
 }
@@ -89,7 +89,7 @@ func TestAUsedUpQuotaIsNoOutage(t *testing.T) {
 func TestCallsEndWithTheirContext(t *testing.T) {
 	s := newSite(t)
 	p, proxy := s.another(Config{SessionTimeout: time.Minute}, lock.Config{})
-	h := p.take("held")
+	h := p.Take("held")
 	proxy.BlackHole()
 	soon := func() context.Context { return expect.Within(t, 50*time.Millisecond) }
 	_, err := Open(soon(), []string{proxy.Addr}, Config{SessionTimeout: time.Hour})
@@ -103,7 +103,7 @@ func TestCallsEndWithTheirContext(t *testing.T) {
 func TestCloseEndsTheSession(t *testing.T) {
 	s := newSite(t)
 	p, _ := s.another(Config{SessionTimeout: time.Minute}, lock.Config{})
-	p.take("x")
+	p.Take("x")
 	expect.Must(p.session().conn.Create(s.root+"/witness", nil, zk.FlagEphemeral, zk.WorldACL(zk.PermAll)))
 	expect.Nil(t, p.client.Close())
 	expect.Equal(t, "nodes", len(s.children("")), 0)
