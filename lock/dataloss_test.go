@@ -8,6 +8,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/redlatch/redlatch/internal/expect"
+	"github.com/redlatch/redlatch/internal/locktest"
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/lock"
 )
@@ -16,10 +17,10 @@ const lossLease = redistest.LossLease
 
 func TestExclusionAndFencingSurviveDataLoss(t *testing.T) {
 	t.Parallel()
+	all := subtests{}
 	for name, prepare := range redistest.Losses {
 		for _, rival := range []string{"connected before", "started afterwards"} {
-			t.Run(name+", rival "+rival, func(t *testing.T) {
-				t.Parallel()
+			all[name+", rival "+rival] = func(t *testing.T) {
 				a, _, holderLink, server := pair(t, lossLease)
 				rivalLink := redistest.NewProxy(t, server.Addr)
 				b := newPeer(t, rivalLink.Addr, lossLease)
@@ -27,21 +28,45 @@ func TestExclusionAndFencingSurviveDataLoss(t *testing.T) {
 					b.cycle("job")
 				}
 				strike := prepare(t, server)
-				first := a.lock("job")
-				ended := watch(first)
+				firsts, ended := map[string]*lock.Hold{}, map[string]func() bool{}
+				for _, k := range locktest.Kinds {
+					firsts[k.Name] = a.with(k.Config).as(k.First).Take(k.Name)
+					ended[k.Name] = watch(firsts[k.Name])
+				}
 				holderLink.BlackHole() // so that the holder cannot learn of the loss, or tell anyone
 				rivalLink.Redirect(strike())
 
 				_, err := b.TryLock(expect.Patient(t), "job")
 				expect.Is(t, err, lock.ErrLocked)
 				expect.Text(t, err, "no lock is granted for another")
-				second := b.lock("job")
-				expect.Equal(t, "the first hold had ended", ended(), true)
-				wantHigher(t, second.Token(), first.Token())
+				kinds := subtests{}
+				for _, k := range locktest.Kinds {
+					kinds[k.Name] = func(t *testing.T) {
+						second := b.in(t).with(k.Config).as(k.Second).Take(k.Name)
+						expect.Equal(t, "the first hold had ended", ended[k.Name](), true)
+						wantHigher(t, second.Token(), firsts[k.Name].Token())
+					}
+				}
+				locktest.Together(t, kinds)
 				expect.Equal(t, "pauses logged", b.log.Count("no new lock is granted"), 1)
-			})
+			}
 		}
 	}
+	locktest.Together(t, all)
+}
+
+func TestPauseStopsEveryWayIn(t *testing.T) {
+	t.Parallel()
+	a, _, _, server := pair(t, long)
+	a.reader().Take("read")
+	a.permits(1, 5).Take("permits")
+	server.Do("SAVE")
+	server.Restart()
+	// Redis may have forgotten that these were released, and that a writer came after them.
+	b := newPeer(t, server.Addr, long)
+	b.reader().WantBusy("read")
+	b.permits(1, 5).WantBusy("permits")
+	b.takeoverLater("free").WantWaiting(t)
 }
 
 func TestSnapshotWithAnOldLeaseLetsNobodyInAndItsHolderRenews(t *testing.T) {
@@ -203,9 +228,9 @@ func TestVolatileEvictionSparesLocks(t *testing.T) {
 
 func TestWithoutInfoALossIsStillNoticed(t *testing.T) {
 	t.Parallel()
+	all := subtests{}
 	for name, rivalSawTheGrant := range map[string]bool{"empty restart": false, "restart from an old snapshot": true} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		all[name] = func(t *testing.T) {
 			server := redistest.Start(t, "user app on >secret ~test:* &test:* +@all -@dangerous")
 			proxy := redistest.NewProxy(t, server.Addr)
 			blind := func(addr string) *peer {
@@ -221,6 +246,7 @@ func TestWithoutInfoALossIsStillNoticed(t *testing.T) {
 			strike()
 			b.lock("job")
 			expect.Equal(t, "the first hold had ended", ended(), true)
-		})
+		}
 	}
+	locktest.Together(t, all)
 }

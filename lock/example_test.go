@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"time"
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/embedded"
@@ -105,4 +106,139 @@ func ExampleInspector() {
 		return err
 	})
 	// Output: invoices is held for a billing run
+}
+
+func ExampleLocker_RLock() {
+	client, disconnect := connect()
+	defer disconnect()
+	ctx := context.Background()
+	locks, _ := lock.New(client, lock.Config{})
+
+	first, _ := locks.RLock(ctx, "price-list")
+	defer first.Unlock(ctx)
+	second, err := locks.RLock(ctx, "price-list")
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	defer second.Unlock(ctx)
+	fmt.Println("two are reading")
+
+	_, err = locks.TryLock(ctx, "price-list")
+	fmt.Println("a writer must wait:", errors.Is(err, lock.ErrLocked))
+	// Output:
+	// two are reading
+	// a writer must wait: true
+}
+
+func ExampleLocker_LockAll() {
+	client, disconnect := connect()
+	defer disconnect()
+	ctx := context.Background()
+	locks, _ := lock.New(client, lock.Config{})
+
+	// A transfer the other way, at the same time, cannot deadlock with this one.
+	hold, err := locks.LockAll(ctx, "account:9", "account:7")
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	defer hold.Unlock(ctx)
+	fmt.Println(hold.Names())
+	// Output: [account:7 account:9]
+}
+
+func ExampleLocker_Semaphore() {
+	client, disconnect := connect()
+	defer disconnect()
+	ctx := context.Background()
+	locks, _ := lock.New(client, lock.Config{})
+	gpus, _ := locks.Semaphore("gpus", 4)
+
+	err := gpus.Do(ctx, 3, func(context.Context) error {
+		_, err := gpus.TryAcquire(ctx, 2)
+		fmt.Println("two more must wait:", errors.Is(err, lock.ErrLocked))
+		return nil
+	})
+	fmt.Println(err)
+	// Output:
+	// two more must wait: true
+	// <nil>
+}
+
+func ExampleConfig_reentrant() {
+	client, disconnect := connect()
+	defer disconnect()
+	locks, _ := lock.New(client, lock.Config{Reentrant: true})
+
+	recalculate := func(ctx context.Context) error {
+		return locks.Do(ctx, "cart:42", func(context.Context) error {
+			fmt.Println("recalculating")
+			return nil
+		})
+	}
+	// The context says that the lock is held already.
+	fmt.Println(locks.Do(context.Background(), "cart:42", recalculate))
+	// Output:
+	// recalculating
+	// <nil>
+}
+
+// Every machine's scheduler fires within a minute of the others, and the job runs once.
+func ExampleConfig_atLeast() {
+	client, disconnect := connect()
+	defer disconnect()
+	ctx := context.Background()
+	locks, _ := lock.New(client, lock.Config{AtLeast: time.Minute})
+
+	for _, machine := range []string{"first", "second"} {
+		hold, err := locks.TryLock(ctx, "nightly-report")
+		if err != nil {
+			fmt.Println("the", machine, "machine skips it")
+			continue
+		}
+		fmt.Println("the", machine, "machine runs it")
+		_ = hold.Unlock(ctx)
+	}
+	// Output:
+	// the first machine runs it
+	// the second machine skips it
+}
+
+func ExampleHold_Export() {
+	client, disconnect := connect()
+	defer disconnect()
+	ctx := context.Background()
+	locks, _ := lock.New(client, lock.Config{})
+
+	hold, _ := locks.Lock(ctx, "order:42")
+	handle, _ := hold.Export(ctx)
+
+	// In the process that was sent the handle:
+	imported, err := locks.Import(ctx, handle)
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	defer imported.Unlock(ctx)
+	fmt.Println(imported.Name(), imported.Token() > hold.Token())
+	// Output: order:42 true
+}
+
+func ExampleNewQuorum() {
+	ctx := context.Background()
+	var clients []*redlatch.Client
+	for range 3 { // servers that share nothing
+		client, disconnect := connect()
+		defer disconnect()
+		clients = append(clients, client)
+	}
+
+	locks, err := lock.NewQuorum(ctx, clients, lock.Config{})
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	fmt.Println(locks.Do(ctx, "order:42", func(ctx context.Context) error { return ctx.Err() }))
+	// Output: <nil>
 }

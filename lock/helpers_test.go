@@ -11,6 +11,7 @@ import (
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/expect"
+	"github.com/redlatch/redlatch/internal/locktest"
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/lock"
 )
@@ -135,39 +136,12 @@ func granted(t *testing.T, later <-chan outcome) *lock.Hold {
 	return o.hold
 }
 
-// watch returns a function that says whether the hold's context has ended by itself. Asking the context would let it
-// check the clock, and hide a timer that is late.
-func watch(h *lock.Hold) (ended func() bool) {
-	done := h.Context().Done()
-	return func() bool {
-		select {
-		case <-done:
-			return true
-		default:
-			return false
-		}
-	}
-}
-
-func wantLive(t *testing.T, h *lock.Hold) {
-	t.Helper()
-	if h.Context().Err() != nil {
-		t.Fatalf("the hold on %q has ended: %v", h.Name(), context.Cause(h.Context()))
-	}
-}
-
-func awaitLoss(t *testing.T, h *lock.Hold) {
-	t.Helper()
-	expect.Event(t, h.Context().Done())
-	expect.Is(t, context.Cause(h.Context()), lock.ErrLost)
-}
-
-func wantHigher(t *testing.T, token, earlier int64) {
-	t.Helper()
-	if token <= earlier {
-		t.Fatalf("token %d is not above the earlier %d", token, earlier)
-	}
-}
+var (
+	watch      = locktest.Watch
+	wantLive   = locktest.WantLive
+	awaitLoss  = locktest.AwaitLoss
+	wantHigher = locktest.WantHigher
+)
 
 // records counts what the lock tables hold beside their headers.
 func records(t *testing.T, p *peer) (count int) {

@@ -11,11 +11,7 @@ import (
 	"github.com/redlatch/redlatch/lock"
 )
 
-func (p *peer) labelled(label string) *peer {
-	labelled := *p
-	labelled.Locker = expect.Must(lock.New(p.client, lock.Config{Lease: p.client.MaxLease(), Label: label}))
-	return &labelled
-}
+func (p *peer) labelled(label string) *peer { return p.with(lock.Config{Label: label}) }
 
 func TestInspectorShowsHolderAndWaiters(t *testing.T) {
 	t.Parallel()

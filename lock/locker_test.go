@@ -28,6 +28,10 @@ func TestBadConfigNamesTheField(t *testing.T) {
 		"Config.Lease 11s is above MaxLease 10s": {Lease: 11 * time.Second},
 		"Config.Label has 257 bytes":             {Label: strings.Repeat("x", 257)},
 		"Config.Label has a control character":   {Label: "two\nlines"},
+		"Config.AtMost is -1s":                   {AtMost: -time.Second},
+		"Config.AtMost is 99ms":                  {AtMost: 99 * time.Millisecond},
+		"Config.AtLeast is -1s":                  {AtLeast: -time.Second},
+		"Config.AtLeast 2s":                      {AtLeast: 2 * time.Second, AtMost: time.Second},
 		"is not UTF-8":                           {Label: "\xff"},
 	} {
 		_, err := lock.New(client, config)
@@ -58,23 +62,6 @@ func TestBadNamesAreRefused(t *testing.T) {
 		_, err = p.inspector.Show(expect.Patient(t), name)
 		expect.Text(t, err, want)
 	}
-}
-
-func TestLockContextBoundsOnlyTheWait(t *testing.T) {
-	t.Parallel()
-	type key struct{}
-	p := embeddedPeer(t)
-	ctx, cancel := context.WithCancel(context.WithValue(expect.Patient(t), key{}, "trace"))
-	h := expect.Must(p.Lock(ctx, "job"))
-	cancel()
-	wantLive(t, h)
-	expect.Equal(t, "value", h.Context().Value(key{}), "trace")
-	_, hasDeadline := h.Context().Deadline()
-	expect.Equal(t, "has a deadline", hasDeadline, false)
-
-	_, err := p.Lock(ctx, "free")
-	expect.Is(t, err, context.Canceled)
-	p.wantFree("free")
 }
 
 func TestLockingAHeldNameFromItsOwnContextFailsAtOnce(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/expect"
+	"github.com/redlatch/redlatch/internal/locktest"
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/lock"
 )
@@ -32,18 +33,6 @@ func TestLostReplyNeverMakesALockBusyAgainstItself(t *testing.T) {
 	b.wantFree("job")
 }
 
-func TestLostReplyQueuesAWaiterOnce(t *testing.T) {
-	t.Parallel()
-	a, b, proxy, _ := pair(t, long)
-	h := b.lock("job")
-	fault := proxy.Once(redistest.DropReply, onJob)
-	later := a.lockLater(expect.Patient(t), "job")
-	expect.Event(t, fault.Struck)
-	b.unlock(h)
-	a.unlock(granted(t, later))
-	b.wantFree("job")
-}
-
 func TestCancelWhileTheReplyIsDelayed(t *testing.T) {
 	t.Parallel()
 	a, b, proxy, _ := pair(t, long)
@@ -61,9 +50,9 @@ func TestCancelWhileTheReplyIsDelayed(t *testing.T) {
 
 func TestAcquireThatArrivesAfterItsCancellationTakesNothing(t *testing.T) {
 	t.Parallel()
+	all := subtests{}
 	for name, lateBy := range map[string]time.Duration{"before its deadline": 0, "after its deadline": 2500 * time.Millisecond} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		all[name] = func(t *testing.T) {
 			a, b, proxy, server := pair(t, long)
 			acquire := proxy.Once(redistest.HoldRequest, onJob)
 			ctx, cancel := context.WithCancel(expect.Patient(t))
@@ -81,18 +70,9 @@ func TestAcquireThatArrivesAfterItsCancellationTakesNothing(t *testing.T) {
 			acquire.Release()
 			redistest.Eventually(t, "the acquire has run", func() bool { return server.Number("cmdstat_hmget") > calls })
 			b.wantFree("job")
-		})
+		}
 	}
-}
-
-func TestUnlockWithACancelledContextStillReleases(t *testing.T) {
-	t.Parallel()
-	a, b, _, _ := pair(t, long)
-	h := a.lock("job")
-	if err := h.Unlock(expect.Within(t, 0)); err != nil {
-		expect.Is(t, err, context.DeadlineExceeded)
-	}
-	b.cycle("job")
+	locktest.Together(t, all)
 }
 
 func TestUnlockWhileTheLinkIsDown(t *testing.T) {
@@ -121,14 +101,14 @@ func TestUnlockWhileTheLinkIsDown(t *testing.T) {
 
 func TestHoldOutlivesOneBadRenewal(t *testing.T) {
 	t.Parallel()
+	all := subtests{}
 	for name, actions := range map[string][]redistest.Action{
 		"dropped":            {redistest.DropRequest},
 		"reply dropped":      {redistest.DropReply},
 		"hung":               {redistest.HoldRequest},
 		"both requests hung": {redistest.HoldRequest, redistest.HoldReply},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		all[name] = func(t *testing.T) {
 			a, b, proxy, _ := pair(t, 2*short)
 			h := a.lock("job")
 			var last *redistest.Fault
@@ -139,8 +119,9 @@ func TestHoldOutlivesOneBadRenewal(t *testing.T) {
 			time.Sleep(2 * short)
 			wantLive(t, h)
 			b.wantBusy("job")
-		})
+		}
 	}
+	locktest.Together(t, all)
 }
 
 func TestRenewalsPassHungAcquires(t *testing.T) {
@@ -218,12 +199,19 @@ func TestEveryCallReturnsWhenItsContextEnds(t *testing.T) {
 	proxy := redistest.NewProxy(t, server.Addr)
 	// With no time-out on the socket, only the context can end these calls.
 	a := peerOn(t, redis.NewClient(&redis.Options{Addr: proxy.Addr, ReadTimeout: -1}), long).fresh()
-	h := a.lock("held")
+	h, toExport, handle := a.lock("held"), a.lock("to export"), a.export(a.lock("exported"))
 	proxy.BlackHole()
+	unbounded := a.lockLater(context.Background(), "no deadline")
 	for name, call := range map[string]func(ctx context.Context) error{
 		"Lock":         func(ctx context.Context) error { return errorOf(a.Lock(ctx, "job")) },
 		"TryLock":      func(ctx context.Context) error { return errorOf(a.TryLock(ctx, "job")) },
 		"Do":           func(ctx context.Context) error { return a.Do(ctx, "job", nil) },
+		"RLock":        func(ctx context.Context) error { return errorOf(a.RLock(ctx, "job")) },
+		"LockAll":      func(ctx context.Context) error { return errorOf(a.LockAll(ctx, "job", "other")) },
+		"Acquire":      func(ctx context.Context) error { return errorOf(a.permits(1, 2).Lock(ctx, "job")) },
+		"Takeover":     func(ctx context.Context) error { return errorOf(a.Takeover(ctx, "job")) },
+		"Import":       func(ctx context.Context) error { return errorOf(a.Import(ctx, handle)) },
+		"Export":       func(ctx context.Context) error { return errorOf(toExport.Export(ctx)) },
 		"Unlock":       h.Unlock,
 		"List":         func(ctx context.Context) error { return errorOf(a.inspector.List(ctx)) },
 		"ForceRelease": func(ctx context.Context) error { return errorOf(a.inspector.ForceRelease(ctx, "job")) },
@@ -234,7 +222,7 @@ func TestEveryCallReturnsWhenItsContextEnds(t *testing.T) {
 			t.Errorf("%s returned %v", name, err)
 		}
 	}
-	expect.Is(t, errorOf(a.Lock(context.Background(), "no deadline")), redlatch.ErrUnavailable)
+	expect.Is(t, expect.Event(t, unbounded).err, redlatch.ErrUnavailable)
 }
 
 func errorOf[T any](_ T, err error) error { return err }

@@ -2,18 +2,13 @@ package lock_test
 
 import (
 	"context"
-	"errors"
 	"flag"
-	"math/rand/v2"
 	"slices"
 	"strconv"
-	"sync"
 	"testing"
-	"time"
 
 	"pgregory.net/rapid"
 
-	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/lock"
@@ -93,71 +88,4 @@ func TestQueueFollowsAModel(t *testing.T) {
 			},
 		})
 	})
-}
-
-// TestRandomCallsUnderFaults mixes every call with cancellations and network faults. No two holds may overlap, and at the
-// end nothing may be held: the lease is long, so an orphan would stay.
-func TestRandomCallsUnderFaults(t *testing.T) {
-	server := redistest.Start(t)
-	observer := newPeer(t, server.Addr, long).fresh()
-	names, guards := expect.Numbered("job", 3), make([]guard, 3)
-	ctx := expect.Within(t, 4*time.Second)
-	var wg sync.WaitGroup
-	for client := range uint64(3) {
-		proxy := redistest.NewProxy(t, server.Addr)
-		p := newPeer(t, proxy.Addr, long)
-		wg.Go(func() { disturb(ctx, proxy, rand.New(rand.NewPCG(client, 100))) })
-		for goroutine := range uint64(6) {
-			wg.Go(func() {
-				for random := rand.New(rand.NewPCG(client, goroutine)); ctx.Err() == nil; {
-					i := random.IntN(len(names))
-					if err := randomCall(p, names[i], &guards[i], random); err != nil {
-						t.Error(err)
-						return
-					}
-				}
-			})
-		}
-	}
-	wg.Wait()
-	for i, name := range names {
-		observer.cycle(name)
-		if guards[i].grants.Load() == 0 {
-			t.Errorf("%s was never granted", name)
-		}
-	}
-}
-
-func randomCall(p *peer, name string, g *guard, random *rand.Rand) error {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Duration(random.ExpFloat64()*float64(5*time.Millisecond)))
-	defer cancel()
-	acquire := p.Lock
-	if random.IntN(4) == 0 {
-		acquire = p.TryLock
-	}
-	h, err := acquire(ctx, name)
-	if err == nil {
-		if err = g.enter(h); err != nil {
-			return err
-		}
-		err = h.Unlock(ctx)
-	}
-	if errors.Is(err, lock.ErrLocked) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, redlatch.ErrUnavailable) {
-		time.Sleep(100 * time.Microsecond)
-		return nil
-	}
-	return err
-}
-
-func disturb(ctx context.Context, proxy *redistest.Proxy, random *rand.Rand) {
-	pause := func() { time.Sleep(time.Duration(random.IntN(20)) * time.Millisecond) }
-	for ; ctx.Err() == nil; pause() {
-		fault := proxy.Once(redistest.Action(random.IntN(4)), "Ljob")
-		if random.IntN(10) == 0 {
-			proxy.BlackHole()
-		}
-		pause()
-		fault.Release()
-		proxy.Heal()
-	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/expect"
+	"github.com/redlatch/redlatch/internal/locktest"
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/lock"
 )
@@ -26,7 +27,6 @@ func TestRestrictedUsers(t *testing.T) {
 	for name, c := range map[string]struct {
 		rules, warning string
 	}{
-		"only the prefix":         {"~test:* &test:* +@all", ""},
 		"the smallest ACL":        {redistest.SmallestACL, ""},
 		"no pub/sub commands":     {"~test:* &test:* +@all -@pubsub", "pub/sub is denied"},
 		"no channels":             {"~test:* +@all", "pub/sub is denied"},
@@ -35,9 +35,10 @@ func TestRestrictedUsers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			server := redistest.Start(t, "user app on >secret "+c.rules)
-			a, b := restrictedPeer(t, server, 9*time.Second).fresh(), restrictedPeer(t, server, 9*time.Second)
-			for _, check := range contract {
-				check(t, a, b)
+			a, b := restrictedPeer(t, server, locktest.Lease).fresh(), restrictedPeer(t, server, locktest.Lease)
+			checkInspector(t, a, b)
+			if c.rules == redistest.SmallestACL {
+				locktest.RunQuick(t, backEndOf(plainClients("redis://app:secret@"+server.Addr)))
 			}
 			if c.warning != "" {
 				expect.Equal(t, "warnings", a.log.Count(c.warning), 1)
@@ -52,7 +53,11 @@ func TestServerWithInfoRemoved(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t, `rename-command INFO ""`, `rename-command PUBLISH ""`)
 	a := newPeer(t, server.Addr, long).fresh()
-	waiterGetsIn(t, a, newPeer(t, server.Addr, long))
+	h := a.lock("job")
+	later := newPeer(t, server.Addr, long).lockLater(expect.Patient(t), "job")
+	a.awaitWaiters("job", 1)
+	a.unlock(h)
+	wantHigher(t, granted(t, later).Token(), h.Token())
 	expect.Equal(t, "warnings", a.log.Count("INFO is denied"), 1)
 }
 
@@ -73,26 +78,19 @@ func TestRefusalIsNotRetriedAndShowsNoPassword(t *testing.T) {
 
 func TestScriptFlushBetweenAnyTwoCalls(t *testing.T) {
 	t.Parallel()
-	for _, server := range []*redistest.Server{redistest.Start(t), redistest.StartCluster(t, 1)[0]} {
-		a, b := newPeer(t, server.Addr, long).fresh(), newPeer(t, server.Addr, long)
-		stop := make(chan struct{})
-		var flusher sync.WaitGroup
-		flusher.Go(func() {
-			for {
-				select {
-				case <-stop:
-					return
-				case <-time.After(time.Millisecond):
+	for name, server := range map[string]*redistest.Server{"standalone": redistest.Start(t), "slots enforced": redistest.StartCluster(t, 1)[0]} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var flusher sync.WaitGroup
+			t.Cleanup(flusher.Wait)
+			flusher.Go(func() {
+				for ; t.Context().Err() == nil; time.Sleep(5 * time.Millisecond) {
 					server.Admin.ScriptFlush(t.Context())
 				}
-			}
+			})
+			checkInspector(t, newPeer(t, server.Addr, locktest.Lease).fresh(), newPeer(t, server.Addr, locktest.Lease))
+			locktest.RunQuick(t, backEndOf(plainClients(server.URL())))
 		})
-		for _, check := range contract {
-			server.Do("SCRIPT", "FLUSH")
-			check(t, a, b)
-		}
-		close(stop)
-		flusher.Wait()
 	}
 }
 
@@ -144,9 +142,9 @@ func TestDamagedRecordHarmsOnlyItsOwnName(t *testing.T) {
 
 func TestForcedReleaseOfADamagedRecordWaitsOutItsHolder(t *testing.T) {
 	t.Parallel()
+	all := subtests{}
 	for _, damage := range damages {
-		t.Run(damage, func(t *testing.T) {
-			t.Parallel()
+		all[damage] = func(t *testing.T) {
 			a, b, proxy, server := pair(t, short)
 			ended := watch(a.lock("job"))
 			proxy.BlackHole()
@@ -154,8 +152,9 @@ func TestForcedReleaseOfADamagedRecordWaitsOutItsHolder(t *testing.T) {
 			expect.Equal(t, "holder", expect.Must(b.inspector.ForceRelease(expect.Patient(t), "job")), lock.Holder{})
 			b.wantFree("job")
 			expect.Equal(t, "the hold had ended", ended(), true)
-		})
+		}
 	}
+	locktest.Together(t, all)
 }
 
 func TestQueueMendsItselfAroundADamagedWaiter(t *testing.T) {

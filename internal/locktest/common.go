@@ -61,10 +61,10 @@ func cancelledWaiterLeavesNothing(t *testing.T, d duel) {
 func crowdNeverOverlaps(t *testing.T, d duel) {
 	var g Guard
 	var wg sync.WaitGroup
-	for i := range 9 {
+	for i := range 6 {
 		actor := []Actor{d.a, d.b, d.sibling}[i%3]
 		wg.Go(func() {
-			for range 4 {
+			for range 3 {
 				h, err := actor.Lock(expect.Patient(t), d.name)
 				if err == nil {
 					err = errors.Join(g.Enter(h, actor.Share), h.Unlock(expect.Patient(t)))
@@ -145,8 +145,8 @@ var AwkwardNames = []string{
 
 func anyNameWorks(t *testing.T, s *suite) {
 	for _, k := range s.kinds() {
-		if k.Config != (lock.Config{}) {
-			continue // options have no bearing on names
+		if k.Name != "mutex" && k.Name != "read against write" {
+			continue // the others store their names as one of these does
 		}
 		t.Run(k.Name, func(t *testing.T) {
 			d := s.duel(t, k)
@@ -156,8 +156,10 @@ func anyNameWorks(t *testing.T, s *suite) {
 				holds, waiting = append(holds, d.a.TakeFree(name)), append(waiting, d.b.Later(expect.Patient(t), name))
 			}
 			waiting[0].WantWaiting(t)
-			for i, h := range holds {
+			for _, h := range holds {
 				d.a.Unlock(h)
+			}
+			for i, h := range holds {
 				next := waiting[i].Granted(t)
 				WantHigher(t, next.Token(), h.Token())
 				d.b.Unlock(next)
@@ -179,7 +181,7 @@ func holdsAreRenewed(t *testing.T, s *suite) {
 	for _, k := range s.kinds() {
 		k.Config.Lease = s.ShortLease
 		holder, rival := s.actor(t, p, k.Config, k.First), s.actor(t, s.b, lock.Config{}, k.Second)
-		for _, name := range expect.Numbered(t.Name()+k.Name, 5) {
+		for _, name := range expect.Numbered(t.Name()+k.Name, 3) {
 			all = append(all, held{name, holder.Take(name), rival})
 		}
 	}

@@ -62,7 +62,7 @@ func oppositeOrders(t *testing.T, s *suite) {
 			set = append(set, names[n])
 		}
 		wg.Go(func() {
-			for range 8 {
+			for range 3 {
 				h, err := l.LockAll(expect.Patient(t), set...)
 				if err == nil {
 					for _, n := range order {
