@@ -234,7 +234,8 @@ func TestElectionRefusesBadInputAndLeavesNothing(t *testing.T) {
 	} {
 		expect.Text(t, err, want)
 	}
-	for range e.Observe(ctx) {
+	for _, err := range e.Observe(ctx) {
+		expect.Nil(t, err)
 		break
 	}
 	expect.Equal(t, "followers", lock.Followers(a.client), 0)

@@ -136,11 +136,11 @@ func (s *site) lock(t *testing.T, name string) *lock.Hold {
 	return h
 }
 
-func (s *site) awaitWaiters(t *testing.T, name string, count int) {
+func (s *site) awaitWaiter(t *testing.T, name string) {
 	t.Helper()
-	redistest.Eventually(t, "the waiters are as many as expected", func() bool {
+	redistest.Eventually(t, "there is one waiter", func() bool {
 		status, err := s.inspector.Show(t.Context(), name)
-		return err == nil && len(status.Waiters) == count
+		return err == nil && len(status.Waiters) == 1
 	})
 }
 

@@ -18,7 +18,7 @@ func TestListAndShow(t *testing.T) {
 	h := s.lock(t, "order:42")
 	token, pid := strconv.FormatInt(h.Token(), 10), strconv.Itoa(os.Getpid())
 	waiter := start(t, command(t, s.URL(), "run", "order:42", "--", "echo", "a secret"))
-	s.awaitWaiters(t, "order:42", 1)
+	s.awaitWaiter(t, "order:42")
 	execute(t, "", "--url", s.URL(), "locks", "list").want(t, 0, "order:42  held", token, pid, `"a test"`)
 	execute(t, s.URL(), "locks", "show", "order:42").want(t, 0, "holder", token, "waiter 1", strconv.Itoa(waiter.Process.Pid))
 	execute(t, s.URL(), "locks", "list", "--prefix", "other").want(t, 0, "No lock is held")

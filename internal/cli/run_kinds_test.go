@@ -55,7 +55,7 @@ func TestRunShared(t *testing.T) {
 	s := newSite(t)
 	first, second := occupy(t, s.URL(), "--shared"), occupy(t, s.URL(), "--shared", "--wait", "0")
 	writer := runScript(t, s.URL(), "echo in; read line")
-	s.awaitWaiters(t, "job", 1)
+	s.awaitWaiter(t, "job")
 	execute(t, s.URL(), "locks", "list").want(t, 0, "job   shared  2 readers", strconv.Itoa(first.Process.Pid))
 	execute(t, s.URL(), "locks", "show", "job").want(t, 0, "holder    read", strconv.Itoa(second.Process.Pid), "waiter 1  exclusive")
 
@@ -68,7 +68,7 @@ func TestRunShared(t *testing.T) {
 
 	writer.line()
 	reader := runScript(t, s.URL(), "echo read", "--shared")
-	s.awaitWaiters(t, "job", 1)
+	s.awaitWaiter(t, "job")
 	execute(t, s.URL(), "locks", "show", "job").want(t, 0, "waiter 1  read")
 	writer.leave().want(t, 0)
 	reader.finish().want(t, 0, "read")
@@ -79,7 +79,7 @@ func TestRunWithPermits(t *testing.T) {
 	s := newSite(t)
 	first, second := occupy(t, s.URL(), "--permits", "2"), occupy(t, s.URL(), "--permits", "2", "--wait", "0")
 	third := runScript(t, s.URL(), "echo ran", "--permits", "2")
-	s.awaitWaiters(t, "job", 1)
+	s.awaitWaiter(t, "job")
 	execute(t, s.URL(), "locks", "list").want(t, 0, "shared  2 of 2 permits")
 	if shown := s.lockJSON(t, "show"); shown.Holder != nil || len(shown.Sharers) != 2 ||
 		shown.Waiters[0] != (shownHolder{Mode: "permits", PID: third.Process.Pid, Weight: 1, Permits: 2}) {

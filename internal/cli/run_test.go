@@ -57,12 +57,12 @@ func TestRunWaitsOrGivesUp(t *testing.T) {
 	}
 
 	impatient := runScript(t, s.URL(), "echo ran")
-	s.awaitWaiters(t, "job", 1)
+	s.awaitWaiter(t, "job")
 	check(t, impatient.Process.Signal(syscall.SIGINT))
 	impatient.finish().want(t, exitSignalBase+2)
 
 	patient := runScript(t, s.URL(), "echo ran")
-	s.awaitWaiters(t, "job", 1)
+	s.awaitWaiter(t, "job")
 	check(t, h.Unlock(t.Context()))
 	patient.finish().want(t, 0, "ran")
 }
