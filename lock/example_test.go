@@ -115,13 +115,13 @@ func ExampleLocker_RLock() {
 	locks, _ := lock.New(client, lock.Config{})
 
 	first, _ := locks.RLock(ctx, "price-list")
-	defer first.Unlock(ctx)
+	defer func() { _ = first.Unlock(ctx) }()
 	second, err := locks.RLock(ctx, "price-list")
 	if err != nil {
 		fmt.Println(err)
 		return
 	}
-	defer second.Unlock(ctx)
+	defer func() { _ = second.Unlock(ctx) }()
 	fmt.Println("two are reading")
 
 	_, err = locks.TryLock(ctx, "price-list")
@@ -143,7 +143,7 @@ func ExampleLocker_LockAll() {
 		fmt.Println(err)
 		return
 	}
-	defer hold.Unlock(ctx)
+	defer func() { _ = hold.Unlock(ctx) }()
 	fmt.Println(hold.Names())
 	// Output: [account:7 account:9]
 }
@@ -220,7 +220,7 @@ func ExampleHold_Export() {
 		fmt.Println(err)
 		return
 	}
-	defer imported.Unlock(ctx)
+	defer func() { _ = imported.Unlock(ctx) }()
 	fmt.Println(imported.Name(), imported.Token() > hold.Token())
 	// Output: order:42 true
 }

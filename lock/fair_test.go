@@ -20,16 +20,24 @@ func fairPeers(t *testing.T) []*peer {
 func TestFairServesGoroutinesOfAllClientsInOrder(t *testing.T) {
 	t.Parallel()
 	peers := fairPeers(t)
-	p := peers[0]
+	var waiters []*peer
+	for _, client := range []int{0, 1, 0, 0, 2, 1, 1, 0, 2, 0, 1, 2} {
+		waiters = append(waiters, peers[client])
+	}
+	wantServedInOrder(t, peers[0], waiters)
+}
+
+// wantServedInOrder queues waiters behind p, whose tries must jump no queue.
+func wantServedInOrder(t *testing.T, p *peer, waiters []*peer) {
 	h := p.lock("job")
 	var queue []<-chan outcome
 	var cancels []context.CancelFunc
-	for i, client := range []int{0, 1, 0, 0, 2, 1, 1, 0, 2, 0, 1, 2} {
+	for i, waiter := range waiters {
 		ctx, cancel := context.WithCancel(expect.Patient(t))
-		queue, cancels = append(queue, peers[client].lockLater(ctx, "job")), append(cancels, cancel)
+		queue, cancels = append(queue, waiter.lockLater(ctx, "job")), append(cancels, cancel)
 		p.awaitWaiters("job", i+1)
 	}
-	for _, i := range []int{11, 5, 0} {
+	for _, i := range []int{len(waiters) - 1, 3, 0} { // the last, one in the middle, and the first give up
 		cancels[i]()
 		expect.Is(t, expect.Event(t, queue[i]).err, context.Canceled)
 		queue = slices.Delete(queue, i, i+1)

@@ -214,3 +214,13 @@ func TestBadHandlesTakeNothing(t *testing.T) {
 	expect.Equal(t, "imported under another prefix", errorOf(expect.Must(lock.New(other, lock.Config{})).Import(expect.Patient(t), handle)) == nil, false)
 	b.importLater(handle).Granted(t)
 }
+
+func TestPermitsAreHandedOverBesideOtherHolders(t *testing.T) {
+	t.Parallel()
+	a, b, _, _ := pair(t, long)
+	for _, h := range []*lock.Hold{a.permits(2, 5).Take("job"), a.permits(2, 5).Take("job")} {
+		b.importLater(a.export(h)).Granted(t)
+		a.permits(2, 5).WantBusy("job")
+		a.permits(1, 5).WantFree("job")
+	}
+}

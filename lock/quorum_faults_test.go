@@ -22,22 +22,20 @@ func TestQuorumWorksWithTwoServersOutOfOrder(t *testing.T) {
 	h := a.as(t, lock.Config{Lease: 2 * short}, locktest.Writer).Take("job")
 	q.awaitHeld(t, allFive...)
 	var token int64
-	for _, state := range []struct {
-		name   string
-		strike func(server int)
-	}{
-		{"stalled", func(i int) { a.links[i].BlackHole() }},
-		{"dead", func(i int) { q.servers[i].Kill(); a.links[i].Heal() }},
-		{"restarted empty", func(i int) { q.servers[i].Restart() }},
-	} {
-		t.Log(state.name)
-		state.strike(0)
-		state.strike(3)
+	stall := func(i int) { a.links[i].BlackHole() }
+	kill := func(i int) {
+		q.servers[i].Kill()
+		a.links[i].Heal()
+	}
+	restartEmpty := func(i int) { q.servers[i].Restart() }
+	for _, strike := range []func(server int){stall, kill, restartEmpty} {
+		strike(0)
+		strike(3)
 		time.Sleep(short)
 		b.WantBusy("job")
 		wantLive(t, h)
 
-		// If each call waited even half a second for the two, these would not fit into one context.
+		// If each call waited even half a second for those two, these would not fit into one context.
 		ctx := expect.Patient(t)
 		for i := range 40 {
 			other := []locktest.Actor{a.Actor, b}[i%2].Later(ctx, "other").Granted(t)

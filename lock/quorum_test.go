@@ -75,7 +75,13 @@ func (q *quorum) newLinks(t *testing.T) (links []*redistest.Proxy) {
 // connect returns a member with links of its own.
 func (q *quorum) connect(t *testing.T) *member {
 	t.Helper()
-	return q.through(t, q.newLinks(t))
+	m := q.through(t, q.newLinks(t))
+	t.Cleanup(func() { // first, as closing go-redis does not end a subscriber's handshake that hangs
+		for _, link := range m.links {
+			link.Cut()
+		}
+	})
+	return m
 }
 
 // through gives the sockets no time-out, so a call that waits for a stalled server never returns.
@@ -160,7 +166,7 @@ func (q *quorum) backEnd(links []*redistest.Proxy) locktest.BackEnd {
 	return locktest.BackEnd{
 		Lacks:      locktest.Fair | locktest.Semaphore | locktest.Export,
 		Lags:       true,
-		ShortLease: 2 * short,
+		ShortLease: 2 * time.Second,
 		Open: func(t *testing.T) locktest.Process {
 			m := q.through(t, links)
 			var lockers sync.Map // as each NewQuorum waits a while for a stalled server

@@ -2,6 +2,7 @@ package lock_test
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -273,4 +274,24 @@ func TestInspectorShowsSharers(t *testing.T) {
 			expect.Equal(t, "the late one's share", s.Waiters[1].Share, c.share)
 		}
 	}
+}
+
+func TestDamagedRecordOfAReaderLetsNoWriterInEarly(t *testing.T) {
+	t.Parallel()
+	a, b, proxy, server := pair(t, short)
+	first := b.reader().Take("job") // which stands in the lock's own record
+	ended := watch(a.reader().Take("job"))
+	proxy.BlackHole()
+	table := tableOf(t, b, "job")
+	damaged := 0
+	for _, field := range expect.Must(server.Admin.HKeys(expect.Patient(t), table).Result()) {
+		if field[0] == 'W' && strings.HasSuffix(field, "job") {
+			server.Do("HSET", table, field, "junk")
+			damaged++
+		}
+	}
+	expect.Equal(t, "fields damaged", damaged, 1)
+	b.unlock(first)
+	b.lock("job")
+	expect.Equal(t, "the reader had ended", ended(), true)
 }

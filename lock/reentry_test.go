@@ -132,3 +132,18 @@ func TestOneNameOfASetIsReentered(t *testing.T) {
 	a.unlock(inner)
 	b.awaitIdle()
 }
+
+func TestInnerSetAddsNamesToAHeldOne(t *testing.T) {
+	t.Parallel()
+	a, b, _, _ := pair(t, long)
+	b.setClockAhead("b")
+	outer := a.reentrant().lock("a")
+	inner := expect.Must(a.reentrant().LockAll(outer.Context(), "a", "b"))
+	wantHigher(t, inner.Token(), farAhead)
+	b.wantBusy("b")
+	a.unlock(inner)
+	b.wantFree("b")
+	b.wantBusy("a")
+	a.unlock(outer)
+	wantHigher(t, b.cycle("a"), inner.Token())
+}

@@ -2,7 +2,6 @@ package lock_test
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -124,27 +123,11 @@ func TestValidityCountsFromTheGrant(t *testing.T) {
 func TestClientsAreServedInOrderAndTryLockJumpsNoQueue(t *testing.T) {
 	t.Parallel()
 	a, _, _, server := pair(t, long)
-	h := a.lock("job")
-	var queue []<-chan outcome
-	var cancels []context.CancelFunc
-	for i := range 7 {
-		ctx, cancel := context.WithCancel(expect.Patient(t))
-		queue, cancels = append(queue, newPeer(t, server.Addr, long).lockLater(ctx, "job")), append(cancels, cancel)
-		a.awaitWaiters("job", i+1)
+	var waiters []*peer
+	for range 7 {
+		waiters = append(waiters, newPeer(t, server.Addr, long))
 	}
-	for _, i := range []int{6, 3, 0} { // the last, one in the middle, and the first give up
-		cancels[i]()
-		expect.Is(t, expect.Event(t, queue[i]).err, context.Canceled)
-		queue = slices.Delete(queue, i, i+1)
-		a.awaitWaiters("job", len(queue))
-	}
-	for _, later := range queue {
-		a.unlock(h)
-		a.wantBusy("job")
-		h = granted(t, later)
-	}
-	a.unlock(h)
-	a.wantFree("job")
+	wantServedInOrder(t, a, waiters)
 }
 
 func TestGoroutinesOfAClientShareOnePlaceAndOneTurn(t *testing.T) {
