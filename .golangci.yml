@@ -47,7 +47,7 @@ linters:
             - github.com/redis/go-redis/v9
             - github.com/redlatch/redlatch/internal
         internal:
-          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/sqltest/**"]
+          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/sqltest/**", "!**/internal/locktest/**"]
           list-mode: strict
           allow:
             - $gostd
@@ -76,7 +76,7 @@ linters:
             - pkg: github.com/redlatch/redlatch/internal
               desc: the command uses only the public API
         library:
-          files: ["!$test", "!**/bench/**", "!**/cmd/**", "!**/internal/expect/**", "!**/internal/sqltest/**"]
+          files: ["!$test", "!**/bench/**", "!**/cmd/**", "!**/internal/expect/**", "!**/internal/sqltest/**", "!**/internal/locktest/**"]
           deny:
             - pkg: github.com/redlatch/redlatch/internal/redistest
               desc: for tests and benchmarks only
@@ -88,7 +88,7 @@ linters:
     presets:
       - std-error-handling
     rules:
-      - path: (_test\.go|internal/(redis|sql)test/|^bench/)
+      - path: (_test\.go|internal/(redis|sql|lock)test/|^bench/)
         linters: [gosec] # seeded randomness, throwaway passwords and files
       - path: ^internal/codec/
         linters: [gosec]

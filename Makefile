@@ -13,10 +13,13 @@ test:
 		REDIS_SERVER="$$server" go -C bench test -count=1 $(TEST_FLAGS) ./...
 
 # "make test", with the tests of SQL on PostgreSQL and on MariaDB or MySQL too: the server programs named by POSTGRES_SERVER
-# and MYSQL_SERVER, or ones that it finds or installs. Likewise the shop's page in Chromium, through CHROMEDRIVER.
+# and MYSQL_SERVER, or ones that it finds or installs. Likewise the shop's page in Chromium (CHROMEDRIVER), ZooKeeper
+# (ZOOKEEPER_SERVER) and Java's Redisson (REDISSON_JARS).
 test-all:
-	@postgres=$$(scripts/postgres-server) && mysql=$$(scripts/mysql-server) && driver=$$(scripts/chromium) && set -x && \
-		POSTGRES_SERVER="$$postgres" MYSQL_SERVER="$$mysql" CHROMEDRIVER="$$driver" $(MAKE) --no-print-directory test TEST_TAGS=allservers
+	@postgres=$$(scripts/postgres-server) && mysql=$$(scripts/mysql-server) && driver=$$(scripts/chromium) && \
+		jars=$$(scripts/redisson) && zookeeper=$$(scripts/zookeeper-server) && set -x && \
+		POSTGRES_SERVER="$$postgres" MYSQL_SERVER="$$mysql" CHROMEDRIVER="$$driver" REDISSON_JARS="$$jars" ZOOKEEPER_SERVER="$$zookeeper" \
+		$(MAKE) --no-print-directory test TEST_TAGS=allservers
 
 # Prints the tables of docs/benchmarks.md. "make bench BENCH_FLAGS=-h" lists ways to run less.
 bench:
