@@ -10,7 +10,7 @@ RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race,$(info No C compiler o
 test:
 	@server=$$(scripts/redis-server) && set -x && \
 		REDIS_SERVER="$$server" go test $(RACE) -tags '$(TEST_TAGS)' -count=1 -p 1 -parallel 8 $(TEST_FLAGS) ./... && \
-		REDIS_SERVER="$$server" go -C bench test -count=1 $(TEST_FLAGS) ./...
+		REDIS_SERVER="$$server" go -C bench test -tags '$(TEST_TAGS)' -count=1 $(TEST_FLAGS) ./...
 
 # "make test", with the tests of SQL on PostgreSQL and on MariaDB or MySQL too: the server programs named by POSTGRES_SERVER
 # and MYSQL_SERVER, or ones that it finds or installs. Likewise the shop's page in Chromium (CHROMEDRIVER), ZooKeeper
@@ -23,13 +23,14 @@ test-all:
 
 # Prints the tables of docs/benchmarks.md. "make bench BENCH_FLAGS=-h" lists ways to run less.
 bench:
-	@server=$$(scripts/redis-server) && REDIS_SERVER="$$server" go -C bench run . $(BENCH_FLAGS)
+	@server=$$(scripts/redis-server) && jars=$$(scripts/redisson) && \
+		REDIS_SERVER="$$server" REDISSON_JARS="$$jars" go -C bench run . $(BENCH_FLAGS)
 
 lint: $(LINT)
 	$(LINT) run ./...
 	cd bench && $(LINT) run ./...
 	go vet -tags allservers ./...
-	go -C bench vet ./...
+	go -C bench vet -tags allservers ./...
 	go mod tidy -diff
 	go -C bench mod tidy -diff
 

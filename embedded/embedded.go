@@ -5,6 +5,7 @@ package embedded
 import (
 	"context"
 	"crypto/rand"
+	"encoding/hex"
 	"fmt"
 	"strings"
 
@@ -28,7 +29,7 @@ func Start() (*Server, error) {
 	if err := redis.Start(); err != nil {
 		return nil, fmt.Errorf("embedded: start the server: %w", err)
 	}
-	redis.Server().SetPreHook(answerInfo)
+	redis.Server().SetPreHook(answerInfo())
 	return &Server{redis: redis, url: "redis://:" + password + "@" + redis.Addr()}, nil
 }
 
@@ -43,22 +44,24 @@ func (s *Server) Open(ctx context.Context, config redlatch.Config) (*redlatch.Cl
 // Close stops the server and drops its data. It may be called again.
 func (s *Server) Close() { s.redis.Close() }
 
-// info is the INFO sections that the scripts read. No server before this one had its URL, so no holder can have been
-// forgotten. An uptime beyond any lease says so for every prefix at once, as DeclareFresh does for one.
-var info = map[string]string{
-	"server":       "redis_version:7.0.0\r\nrun_id:0000000000000001\r\nuptime_in_seconds:1000000\r\n",
-	"replication":  "role:master\r\nmaster_replid:0000000000000001\r\nmaster_replid2:0000000000000000\r\n",
-	"commandstats": "",
-	"stats":        "evicted_keys:0\r\n",
-}
-
-func answerInfo(peer *server.Peer, command string, args ...string) bool {
-	if command != "INFO" || len(args) != 1 {
-		return false
+// answerInfo answers with the INFO sections that the scripts read. No server before this one had its URL, so no holder can have
+// been forgotten. An uptime beyond any lease says so for every prefix at once, as DeclareFresh does for one.
+func answerInfo() server.Hook {
+	id := hex.EncodeToString([]byte(rand.Text()))
+	info := map[string]string{
+		"server":       "redis_version:7.0.0\r\nrun_id:" + id + "\r\nuptime_in_seconds:1000000\r\n",
+		"replication":  "role:master\r\nmaster_replid:" + id + "\r\nmaster_replid2:0000000000000000\r\n",
+		"commandstats": "",
+		"stats":        "evicted_keys:0\r\n",
 	}
-	section, ok := info[strings.ToLower(args[0])]
-	if ok {
-		peer.WriteBulk(section)
+	return func(peer *server.Peer, command string, args ...string) bool {
+		if command != "INFO" || len(args) != 1 {
+			return false
+		}
+		section, ok := info[strings.ToLower(args[0])]
+		if ok {
+			peer.WriteBulk(section)
+		}
+		return ok
 	}
-	return ok
 }

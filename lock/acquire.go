@@ -67,7 +67,7 @@ func (h *Hold) take(ctx context.Context, try bool) error {
 	if err != nil {
 		return err
 	}
-	if err := h.locker.takeInOrder(ctx, fresh, try); err != nil {
+	if err := h.takeInOrder(ctx, fresh, try); err != nil {
 		return err
 	}
 	if err := h.secure(ctx); errors.Is(err, ErrLost) {
@@ -75,6 +75,7 @@ func (h *Hold) take(ctx context.Context, try bool) error {
 	} else if err != nil {
 		return err
 	}
+	h.checkAt.Store(0) // which may have been worked out from some of the seats
 	h.taken.Store(true)
 	if h.over() != nil {
 		return errStartOver
@@ -117,28 +118,51 @@ func (l *Locker) stakeIn(h *Hold, name string) *stake {
 
 // takeInOrder waits for a name only while it has none that sorts later, so there is no deadlock. Names are tried together:
 // at first all, and after one that was busy in steps that double, so that the work grows with their number and no faster.
-func (l *Locker) takeInOrder(ctx context.Context, stakes []*stake, try bool) (err error) {
-	for step := len(stakes); len(stakes) > 0; {
-		taken := 1
-		if step = min(step, len(stakes)); l.quorum != nil {
-			err = l.quorum.take(ctx, stakes[0], try)
-		} else if step == 1 {
-			err = stakes[0].take(ctx, try)
-		} else if taken, err = tryTogether(ctx, stakes[:step]); err != nil && !try && ctx.Err() == nil {
-			for _, s := range stakes[taken:step] {
+func (h *Hold) takeInOrder(ctx context.Context, stakes []*stake, try bool) error {
+	for step, done := len(stakes), 0; done < len(stakes); {
+		next := stakes[done:min(done+step, len(stakes))]
+		var taken int
+		var err error
+		if len(next) == 1 || h.locker.quorum != nil {
+			taken, err = 1, h.takeOne(ctx, next[0], try)
+		} else if taken, err = tryTogether(ctx, next); err != nil && !try {
+			for _, s := range next[taken:] {
 				s.seats[0].leave(undoing, nil)
 			}
-			step, err = 0, nil
+			step, err = 0, ctx.Err()
 		}
 		if err != nil {
 			return err
 		}
-		for _, s := range stakes[:taken] {
+		for _, s := range next[:taken] {
 			s.arm()
 		}
-		stakes, step = stakes[taken:], max(2*step, 1)
+		done, step = done+taken, max(2*min(step, len(next)), 1)
 	}
 	return nil
+}
+
+// takeOne gives up when the hold loses one of its other names, which nobody else could unlock.
+func (h *Hold) takeOne(ctx context.Context, s *stake, try bool) (err error) {
+	if len(h.stakes) > 1 {
+		whole, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(h.Context(), func() {
+			if h.over() != nil { // and not just ctx, whose own error must stand
+				cancel()
+			}
+		})()
+		ctx = whole
+	}
+	if q := h.locker.quorum; q != nil {
+		err = q.take(ctx, s, try)
+	} else {
+		err = s.take(ctx, try)
+	}
+	if err != nil && h.over() != nil {
+		return errStartOver
+	}
+	return err
 }
 
 // take is for a stake on one engine.

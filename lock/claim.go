@@ -22,7 +22,7 @@ const (
 	mostFailures = 1000
 	// turnTokens is the most goroutines that get the lock in one turn. holders.lua has it too.
 	turnTokens = 64
-	// attempts is how often TryLock and Unlock try before they report a failure.
+	// attempts is how often TryLock, Unlock and single calls try before they report a failure.
 	attempts = 3
 )
 

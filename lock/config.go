@@ -28,7 +28,7 @@ const (
 type Config struct {
 	// Lease is how long a crashed holder blocks others. A live one is renewed every third of it, and gives up when four
 	// fifths have passed with no renewal confirmed. It may be from 100 ms to the client's MaxLease. The default is 10 s,
-	// or MaxLease if that is less.
+	// or MaxLease if that is less. On ZooKeeper the session's timeout bounds it, and is what a crash costs, also with AtMost.
 	Lease time.Duration
 
 	// Label is shown beside this Locker's holds and waiters by the Inspector: one line of text, up to 256 bytes.
@@ -95,14 +95,4 @@ func (c Config) terms(can abilities) (terms, error) {
 		err = cmp.Or(can.need(can.Fair || !c.Fair, "Config.Fair"), can.need(can.tables || c.AtLeast == 0, "Config.AtLeast"))
 	}
 	return newTerms(min(length, cmp.Or(c.AtMost, length)), c.Label, c.Fair || c.AtMost != 0 || c.AtLeast != 0), err
-}
-
-func checkName(name string) error {
-	if name == "" {
-		return errors.New("lock: the name is empty; give the lock a name")
-	}
-	if len(name) > MaxNameLength {
-		return fmt.Errorf("lock: the name has %d bytes; use at most %d, or a hash of it", len(name), MaxNameLength)
-	}
-	return nil
 }

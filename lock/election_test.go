@@ -226,11 +226,11 @@ func TestElectionRefusesBadInputAndLeavesNothing(t *testing.T) {
 	a, _, _, _ := pair(t, long)
 	ctx, e := expect.Patient(t), a.election("chief")
 	for want, err := range map[string]error{
-		"client is nil":               errorOf(lock.NewElection(nil, "x", lock.ElectionConfig{})),
-		"election's name has 0 bytes": errorOf(lock.NewElection(a.client, "", lock.ElectionConfig{})),
-		"Config.Lease is 1ms":         errorOf(lock.NewElection(a.client, "x", lock.ElectionConfig{Lease: time.Millisecond})),
-		"a candidate's value":         errorOf(e.Campaign(ctx, "two\nlines")),
-		"has 257 bytes":               errorOf(e.Campaign(ctx, strings.Repeat("v", lock.MaxLabelLength+1))),
+		"client is nil":            errorOf(lock.NewElection(nil, "x", lock.ElectionConfig{})),
+		"election's name is empty": errorOf(lock.NewElection(a.client, "", lock.ElectionConfig{})),
+		"Config.Lease is 1ms":      errorOf(lock.NewElection(a.client, "x", lock.ElectionConfig{Lease: time.Millisecond})),
+		"a candidate's value":      errorOf(e.Campaign(ctx, "two\nlines")),
+		"has 257 bytes":            errorOf(e.Campaign(ctx, strings.Repeat("v", lock.MaxLabelLength+1))),
 	} {
 		expect.Text(t, err, want)
 	}

@@ -38,8 +38,9 @@ var (
 	errForced     = fmt.Errorf("%w: it was released by force", ErrLost)
 	errClosed     = fmt.Errorf("%w: %w", ErrLost, redlatch.ErrClosed)
 
-	errSilent = fmt.Errorf("%w: no answer in time", redlatch.ErrUnavailable)
-	errSlow   = fmt.Errorf("%w: its answers take over half the lease; use a longer lease", redlatch.ErrUnavailable)
+	// The text of ErrUnavailable names Redis, and these two also serve other back ends.
+	errSilent = fmt.Errorf("lock: the server is unavailable: no answer in time%.0w", redlatch.ErrUnavailable)
+	errSlow   = fmt.Errorf("lock: the server's answers take over half the lease; use a longer lease%.0w", redlatch.ErrUnavailable)
 	errFull   = fmt.Errorf("%w: it is out of memory (OOM) and grants no new lock; free some, or raise maxmemory", redlatch.ErrUnavailable)
 
 	errWithdrawn    = errors.New("lock: no longer wanted")
@@ -47,7 +48,7 @@ var (
 	errStillWorking = errors.New("lock: a function given to Do has not returned at Close, so its lock lapses with its lease")
 
 	errDamaged = errors.New("lock: the stored record of this lock is damaged; remove it with `redlatch locks release`")
-	errForeign = errors.New("lock: a lock table holds other data or a newer format; use another prefix, or upgrade Redlatch")
+	errForeign = errors.New("lock: a key that this call needs holds other data or a newer format; use another prefix, or upgrade Redlatch")
 )
 
 // pauseError is ErrLocked while grants are paused.

@@ -163,7 +163,7 @@ func TestFenceWritesNothingThatItCannotGuard(t *testing.T) {
 		"holds other data":        f.Set(ctx, 1, "string", "v", 0),
 		"a newer format":          f.Set(ctx, 1, "newer", "v", 0),
 		"the token is 0":          f.Set(ctx, 0, "key", "v", 0),
-		"the key has 0 bytes":     f.Set(ctx, 1, "", "v", 0),
+		"the key is empty":        f.Set(ctx, 1, "", "v", 0),
 		"the key has 4097 bytes":  f.Set(ctx, 1, strings.Repeat("k", lock.MaxNameLength+1), "v", 0),
 		"the ttl is -1ns":         f.Set(ctx, 1, "key", "v", -1),
 		"must be one word":        errorOf(f.Do(ctx, 1, "key", "SET v")),

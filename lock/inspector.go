@@ -9,7 +9,6 @@ import (
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/keyspace"
-	"github.com/redlatch/redlatch/internal/script"
 )
 
 // Inspector shows who holds and waits for the locks of a prefix, in any process, and can take a lock away.
@@ -76,8 +75,8 @@ func (in *Inspector) ForceRelease(ctx context.Context, name string) (Holder, err
 	}
 	for {
 		call := in.tables.callOn(revokeScript, keyspace.ShardOf(name)).Text(lockField(name)).Int(last.granted)
-		reply, err := run(ctx, in.tables, call, call.Ints)
-		if err != nil || reply[0] == 0 {
+		reply, err := callScript(ctx, in.tables.client, call, writesOnce)
+		if err != nil || reply[0] == "0" {
 			return holder, err
 		}
 		select {
@@ -96,7 +95,7 @@ func (in *Inspector) read(ctx context.Context, shard int, field string, found fi
 	for cursor, seen := "0", map[string]bool{}; !seen[cursor]; {
 		seen[cursor] = true
 		call := in.tables.callOn(inspectScript, shard).Text(field).Text(cursor)
-		reply, err := run(ctx, in.tables, call, call.Texts)
+		reply, err := callScript(ctx, in.tables.client, call, onlyReads)
 		if err != nil {
 			return 0, err
 		}
@@ -106,20 +105,4 @@ func (in *Inspector) read(ctx context.Context, shard int, field string, found fi
 		}
 	}
 	return pause, nil
-}
-
-// run makes a call that is safe to repeat, and returns its reply.
-func run[T any](ctx context.Context, t *tables, call *script.Call, reply func() ([]T, error)) (values []T, err error) {
-	for range attempts {
-		if err = t.client.Run(ctx, call); err != nil {
-			return nil, err
-		}
-		if values, err = reply(); !script.Transient(err) {
-			break
-		}
-	}
-	if script.HasCode(err, "FOREIGN") {
-		return nil, errForeign
-	}
-	return values, err
 }

@@ -373,12 +373,12 @@ func TestLatchRefusesBadInputAndOtherData(t *testing.T) {
 	a, _, _, server := pair(t, long)
 	ctx, l := expect.Patient(t), a.latch("bad")
 	for want, err := range map[string]error{
-		"client is nil":                  errorOf(lock.NewLatch(nil, "x", lock.LatchConfig{})),
-		"latch's name has 0 bytes":       errorOf(lock.NewLatch(a.client, "", lock.LatchConfig{})),
-		"LatchConfig.Retention is -1s":   errorOf(lock.NewLatch(a.client, "x", lock.LatchConfig{Retention: -time.Second})),
-		"count is -1":                    errorOf(l.Create(ctx, -1)),
-		"count is 1000000000000001":      errorOf(l.TrySetCount(ctx, lock.MaxLatchCount+1)),
-		"participant's name has 0 bytes": errorOf(l.CountDownAs(ctx, "")),
+		"client is nil":                errorOf(lock.NewLatch(nil, "x", lock.LatchConfig{})),
+		"latch's name is empty":        errorOf(lock.NewLatch(a.client, "", lock.LatchConfig{})),
+		"LatchConfig.Retention is -1s": errorOf(lock.NewLatch(a.client, "x", lock.LatchConfig{Retention: -time.Second})),
+		"count is -1":                  errorOf(l.Create(ctx, -1)),
+		"count is 1000000000000001":    errorOf(l.TrySetCount(ctx, lock.MaxLatchCount+1)),
+		"participant's name is empty":  errorOf(l.CountDownAs(ctx, "")),
 	} {
 		expect.Text(t, err, want)
 	}

@@ -134,7 +134,7 @@ func (q *quorum) introduce(ctx context.Context) (err error) {
 func (q *quorum) admit(ctx, abandoned context.Context, m *member, identities map[string]*member, report func(unreachable, refused error)) {
 	for pause := (backoff.Pause{First: 20 * time.Millisecond, Longest: 250 * time.Millisecond}); abandoned.Err() == nil; {
 		call := identify.Call(m.keys[:1], 0)
-		reply, err := run(ctx, m.tables, call, call.Texts)
+		reply, err := callScript(ctx, m.client, call, onlyReads)
 		if err != nil {
 			report(err, nil)
 			if report = func(_, _ error) {}; !pause.Wait(ctx) {

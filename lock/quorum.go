@@ -128,13 +128,16 @@ func (q *quorum) tryAll(ctx context.Context, s *stake) (b ballot, err error) {
 	return b, q.unavailable(b)
 }
 
-// choose returns the first of the servers, counting from one that the name gives.
+// choose returns the one of the servers that ranks highest for the name. Processes may know them by different addresses, so
+// those only break ties, where INFO is denied.
 func (q *quorum) choose(name string, among servers) int {
-	i := int(xxh3.HashString(name) % uint64(len(q.members)))
-	for !among.has(i) {
-		i = (i + 1) % len(q.members)
+	gate, highest := -1, uint64(0)
+	for i, m := range q.members {
+		if rank := xxh3.HashStringSeed(name, uint64(m.server.Load())); among.has(i) && (gate < 0 || rank > highest) {
+			gate, highest = i, rank
+		}
 	}
-	return i
+	return gate
 }
 
 func (q *quorum) gateOf(name string) (gate int, inLine bool) {

@@ -27,8 +27,10 @@ func (r *request) finish() {
 		r.fail(err)
 		return
 	}
-	stamp, blind, rows := reply[0], reply[1] == 1, reply[2:]
-	if blind {
+	stamp, server, rows := reply[0], reply[1], reply[2:]
+	if server != 0 {
+		r.store.server.Store(server)
+	} else if stamp != 0 {
 		r.store.client.WarnOnce(epoch.BlindWarning)
 	}
 	for row := range slices.Chunk(rows, replyColumns) {

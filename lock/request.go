@@ -2,6 +2,7 @@ package lock
 
 import (
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/redlatch/redlatch/internal/batch"
@@ -112,7 +113,7 @@ func (r *request) add(op operation, earlier []operation) {
 		rival := slices.ContainsFunc(earlier, func(o operation) bool { return o.phase == asking && o.claim.line.hash == c.line.hash })
 		what, ticket = r.acquire(op, rival)
 	case holding:
-		what, ticket = opRenew, c.reissue(op.term().End().Sub(op.sent))
+		what, ticket = opRenew, c.reissue(op.term().End().Sub(op.sent), r.limitMark(c))
 	default:
 		what, ticket = opRelease, c.ticket[:idLength]
 		if c.unanswered > 0 {
@@ -136,6 +137,14 @@ func (r *request) add(op operation, earlier []operation) {
 	}
 }
 
+// limitMark keeps a renewal that is slow on its way from reaching past AtMost.
+func (r *request) limitMark(c *claim) string {
+	if limit := c.changed().limit; limit != 0 {
+		return ",e" + strconv.FormatInt(r.store.serverTime(c.line.shard(), limit)+1, 10)
+	}
+	return ""
+}
+
 // acquire takes whether an earlier operation of the request acquires the same name.
 func (r *request) acquire(op operation, rival bool) (opcode, string) {
 	c := op.claim
@@ -145,7 +154,7 @@ func (r *request) acquire(op operation, rival bool) (opcode, string) {
 	c.deadline = max(c.deadline, r.deadline)
 	ticket, crowd := c.ticket, c.line.waiters.count > 1
 	if !op.try && (crowd || c.recorded) {
-		ticket = c.reissue(c.line.lease)
+		ticket = c.reissue(c.line.lease, "")
 	}
 	switch {
 	case op.try && (rival || c.line.intent.imports()):

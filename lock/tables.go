@@ -2,7 +2,6 @@ package lock
 
 import (
 	"cmp"
-	"errors"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -30,6 +29,7 @@ type tables struct {
 	tendNow         chan struct{}
 	pauseLogged     atomic.Int64 // the end of the last pause that was logged
 	silentSince     atomic.Int64 // the first request since the last reply, as a lease.Instant
+	server          atomic.Int64 // tells the last one that answered from others, alike in every process
 	witnesses       [keyspace.Shards]epoch.Witness
 
 	// Guarded by the engine's mutex.
@@ -42,14 +42,15 @@ type tables struct {
 type claimKey struct{ number, hash uint64 }
 
 func tablesOf(client *redlatch.Client) (*tables, error) {
-	if client == nil {
-		return nil, errors.New("lock: the client is nil; make one with redlatch.New or redlatch.Open")
-	}
-	hub, err := notify.For((*core.Client)(client))
+	inner, err := coreClient(client)
 	if err != nil {
 		return nil, err
 	}
-	return core.Shared((*core.Client)(client), func(client *core.Client) *tables {
+	hub, err := notify.For(inner)
+	if err != nil {
+		return nil, err
+	}
+	return core.Shared(inner, func(client *core.Client) *tables {
 		settings := client.Settings()
 		t := &tables{
 			hub:      hub,

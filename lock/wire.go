@@ -98,12 +98,12 @@ func (c *claim) marks() (marks string) {
 }
 
 // reissue returns a ticket with c's id and its present state.
-func (c *claim) reissue(length time.Duration) string {
+func (c *claim) reissue(length time.Duration, moreMarks string) string {
 	behind := c.holders.count - 1
 	if c.line.claim == c {
 		behind += c.line.waiters.count
 	}
-	return c.ticket[:idLength] + leaseText(length) + c.marks() + " " + strconv.Itoa(behind) + " " + strconv.Itoa(int(max(c.served-1, 0))) + c.terms().owner
+	return c.ticket[:idLength] + leaseText(length) + c.marks() + moreMarks + " " + strconv.Itoa(behind) + " " + strconv.Itoa(int(max(c.served-1, 0))) + c.terms().owner
 }
 
 func cancelTicket(id string, deadline int64) string { return id + strconv.FormatInt(deadline, 10) }

@@ -7,7 +7,7 @@
 --       TRY or a LOCK, and each has its own id.
 --       The program is bytes: 1 if Redis is full; the number of tickets; then for each table the number of operations,
 --       and for each its kind and the number of its ticket.
--- Reply {now or 0, 1 if INFO is denied}, and a row for each operation that went the long way: its position, its verdict
+-- Reply {now or 0, a number for the server or 0 if INFO is denied}, and a row for each operation that went the long way: its position, its verdict
 --       with two numbers, and its table's clock, pause end and pause cause. An acquire with no row has the token now.
 --
 -- This file is the short way, for a free lock and a release that nobody waits for. It makes as few strings, tables and
@@ -85,5 +85,5 @@ for t = 1, drops > 0 and #keys or 0 do
   local before = dropEnds[t - 1] or 0
   if dropEnds[t] > before then call('HDEL', keys[t], unpack(drop, before + 1, dropEnds[t])) end
 end
-if now then reply[1], reply[2] = now, replid and 0 or 1 end
+if now then reply[1], reply[2] = now, replid and tonumber(sub(replid, 1, 12), 16) + 1 or 0 end
 return reply

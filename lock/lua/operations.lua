@@ -71,7 +71,7 @@ local function acquire(lock, ticket, mayWait)
 end
 
 -- A hold that has lapsed may be renewed too: as long as its record stands, nobody else was granted. The ticket's marks may
--- make it a reader, have it kept, or give a floor for later tokens.
+-- make it a reader, have it kept, limit it, or give a floor for later tokens.
 local function renew(lock, ticket)
   local me = newEntry(ticket)
   local holder = findHolder(lock, me.id)
@@ -83,7 +83,8 @@ local function renew(lock, ticket)
   holder.ticket, holder.marks, holder.lease, holder.stamp = ticket, me.marks, me.lease, now
   holder.weight, holder.permits = me.weight, me.permits
   if me.marks ~= '' then
-    local keep, floor = match(me.marks, ',k(%d+)'), match(me.marks, ',f(%d+)')
+    local keep, floor, limit = match(me.marks, ',k(%d+)'), match(me.marks, ',f(%d+)'), match(me.marks, ',e(%d+)')
+    if limit then holder.stamp = math.min(now, limit - me.lease) end
     holder.kept, epoch.clock = holder.kept or keep and now + keep, math.max(epoch.clock, tonumber(floor) or 0)
   end
   saveHolder(lock, holder)

@@ -17,7 +17,7 @@ import (
 // DefaultRetention is how long Redis keeps a latch after its last change, and a fence after its last use.
 const DefaultRetention = 24 * time.Hour
 
-// callEffect is what a script call of a latch or a fence does to Redis.
+// callEffect is what a script call outside the batches does to Redis.
 type callEffect uint8
 
 const (
@@ -25,11 +25,6 @@ const (
 	writesOnce                 // however often it is sent
 	writesEveryTime            // so it is sent again only if it certainly did not run
 )
-
-// triesPerCall is how often such a call is sent before a failure is reported.
-const triesPerCall = 3
-
-var errOtherFormat = errors.New("lock: the key of this latch or fence holds other data or a newer format; use another prefix, or upgrade Redlatch")
 
 // callScript returns a call's reply. It waits for as long as a slot's migration keeps the call's keys apart.
 func callScript(ctx context.Context, client *core.Client, call *script.Call, effect callEffect) (reply []string, err error) {
@@ -50,13 +45,13 @@ func callScript(ctx context.Context, client *core.Client, call *script.Call, eff
 			tries++
 		}
 		mayHaveRun = mayHaveRun || script.ReplyLost(err)
-		if tries == triesPerCall || mayHaveRun && effect == writesEveryTime {
+		if tries == attempts || mayHaveRun && effect == writesEveryTime {
 			break
 		}
 	}
 	switch {
 	case script.HasCode(err, "FOREIGN"):
-		return nil, errOtherFormat
+		return nil, errForeign
 	case err != nil && mayHaveRun && effect != onlyReads:
 		return nil, outcomeUnknown(err)
 	}
@@ -74,10 +69,15 @@ func coreClient(client *redlatch.Client) (*core.Client, error) {
 	return (*core.Client)(client), nil
 }
 
-// checkText holds the names of latches, elections, participants and fenced keys to the limit of a lock's.
+func checkName(name string) error { return checkText("the name", name) }
+
+// checkText is for the names of locks, latches, elections and participants, and for fenced keys.
 func checkText(what, text string) error {
-	if text == "" || len(text) > MaxNameLength {
-		return fmt.Errorf("lock: %s has %d bytes; use 1 to %d", what, len(text), MaxNameLength)
+	if text == "" {
+		return fmt.Errorf("lock: %s is empty; use 1 to %d bytes", what, MaxNameLength)
+	}
+	if len(text) > MaxNameLength {
+		return fmt.Errorf("lock: %s has %d bytes; use at most %d, or a hash of it", what, len(text), MaxNameLength)
 	}
 	return nil
 }
