@@ -122,7 +122,7 @@ func TestEveryKindEndsBeforeTheNextIsInWhenCutOff(t *testing.T) {
 	})
 }
 
-func TestEveryKindOfWaiterIsWokenByPushAlone(t *testing.T) {
+func TestEveryKindOfWaiterForOneNameIsWokenByPushAlone(t *testing.T) {
 	t.Parallel()
 	everyKind(t, long, func(t *testing.T, r rivals) {
 		h := r.second.Take("job")

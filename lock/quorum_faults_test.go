@@ -95,7 +95,9 @@ func TestQuorumWithoutAMajority(t *testing.T) {
 			const limit = 200 * time.Millisecond
 			expect.Is(t, errorOf(a.Try(expect.Within(t, limit), "job")), context.DeadlineExceeded)
 			expect.Is(t, errorOf(a.Lock(expect.Within(t, limit), "job")), context.DeadlineExceeded)
-			expect.Is(t, h.Unlock(expect.Within(t, limit)), context.DeadlineExceeded)
+			if err := h.Unlock(expect.Within(t, limit)); err != nil { // nil if the three had not all granted it
+				expect.Is(t, err, context.DeadlineExceeded)
+			}
 			q.awaitIdle(1, 3)
 			a.each((*redistest.Proxy).Heal, allFive...)
 			q.awaitIdle(allFive...)

@@ -180,5 +180,5 @@ func TestCancelledTakeoverHoldsNothingAndHarmsNoLaterHolder(t *testing.T) {
 	expect.Is(t, takeover.Err(t), context.Canceled)
 	b.awaitWaiters("job", 0)
 	expect.Is(t, h.Unlock(expect.Patient(t)), lock.ErrLost)
-	a.wantFree("job")
+	a.as(locktest.Writer).WantFreeSoon("job")
 }

@@ -112,7 +112,7 @@ func TestValidityCountsFromTheGrant(t *testing.T) {
 	a, b, _, _ := pair(t, short)
 	h := a.lock("job")
 	later := b.lockLater(expect.Patient(t), "job")
-	time.Sleep(3 * short)
+	time.Sleep(short + short/3)
 	a.unlock(h)
 	h = granted(t, later)
 	time.Sleep(short)

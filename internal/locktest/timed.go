@@ -60,7 +60,7 @@ func takeoverTellsTheHolder(t *testing.T, s *suite) {
 		WantHigher(t, h.Token(), old.Token())
 		d.a.WantBusy(d.name)
 		d.b.Unlock(h)
-		d.a.WantFree(d.name)
+		d.a.WantFreeSoon(d.name) // a lost set is released in the background
 	})
 }
 
