@@ -150,25 +150,27 @@ var allFive = []int{0, 1, 2, 3, 4}
 func TestContractOnAQuorum(t *testing.T) {
 	t.Parallel()
 	q := startQuorum(t, locktest.Lease)
-	locktest.Run(t, q.backEnd(q.newLinks(t)))
+	locktest.Run(t, q.backEnd(q.connect))
 }
 
 func TestContractOnAQuorumWithOneServerDeadAndOneStalled(t *testing.T) {
 	t.Parallel()
 	q := startQuorum(t, locktest.Lease)
 	q.servers[0].Kill()
-	links := q.newLinks(t)
-	links[3].BlackHole()
-	locktest.RunQuick(t, q.backEnd(links))
+	locktest.RunQuick(t, q.backEnd(func(t *testing.T) *member {
+		m := q.connect(t) // so each process knows the servers by other addresses
+		m.links[3].BlackHole()
+		return m
+	}))
 }
 
-func (q *quorum) backEnd(links []*redistest.Proxy) locktest.BackEnd {
+func (q *quorum) backEnd(connect func(*testing.T) *member) locktest.BackEnd {
 	return locktest.BackEnd{
 		Lacks:      locktest.Fair | locktest.Semaphore | locktest.Export,
 		Lags:       true,
 		ShortLease: 2 * time.Second,
 		Open: func(t *testing.T) locktest.Process {
-			m := q.through(t, links)
+			m := connect(t)
 			var lockers sync.Map // as each NewQuorum waits a while for a stalled server
 			return locktest.Process{Close: m.close, Locker: func(config lock.Config) (*lock.Locker, error) {
 				once, _ := lockers.LoadOrStore(config, sync.OnceValues(func() (*lock.Locker, error) {

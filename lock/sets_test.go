@@ -89,8 +89,9 @@ func TestLostSetThatIsNeverUnlockedLapses(t *testing.T) {
 
 func TestSetThatLosesANameWhileItWaitsIsNeverGrantedWithoutIt(t *testing.T) {
 	t.Parallel()
-	a, b, _, _ := pair(t, short)
+	a, b, _, server := pair(t, long)
 	last := b.lock("b")
+	awaitSubscribers(t, server, 2)
 	set := a.lockAllLater(expect.Patient(t), "a", "b")
 	b.awaitWaiters("b", 1)
 	first := b.takeoverLater("a").Granted(t)

@@ -137,6 +137,7 @@ func TestForceEndsAtLeast(t *testing.T) {
 func TestTakeoversAtOnceAreServedOneByOne(t *testing.T) {
 	t.Parallel()
 	a, b, _, server := pair(t, long)
+	awaitSubscribers(t, server, 1)
 	h := a.lock("job")
 	var g locktest.Guard
 	expect.Nil(t, g.Enter(h, locktest.Share{}))

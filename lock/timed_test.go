@@ -24,12 +24,15 @@ func TestAtMost(t *testing.T) {
 			expect.Equal(t, "the hold had ended", ended(), true)
 			awaitLoss(t, h)
 		},
-		"is not stretched by a renewal": func(t *testing.T) {
-			a, b, _, _ := pair(t, 2*short)
+		"is not stretched by a slow renewal": func(t *testing.T) {
+			a, b, proxy, _ := pair(t, 2*short)
 			const atMost = 2*short + short/2
+			start := time.Now()
 			h := a.with(lock.Config{AtMost: atMost}).lock("job")
+			limit := atMost + time.Since(start) + 100*time.Millisecond // it counts from when Lock returns, on an estimate of Redis's clock
+			proxy.Delay(400 * time.Millisecond)
 			for ended := watch(h); !ended(); time.Sleep(50 * time.Millisecond) {
-				if holder := b.status("job").Holder; holder != nil && holder.Age+holder.Remaining > atMost+short { // a renewal takes time to arrive
+				if holder := b.status("job").Holder; holder != nil && holder.Age+holder.Remaining > limit {
 					t.Fatalf("Redis keeps the lock for %v in all", holder.Age+holder.Remaining)
 				}
 			}
