@@ -28,13 +28,23 @@ func TestAtMost(t *testing.T) {
 			a, b, proxy, _ := pair(t, 2*short)
 			const atMost = 2*short + short/2
 			start := time.Now()
-			h := a.with(lock.Config{AtMost: atMost}).lock("job")
+			a.with(lock.Config{AtMost: atMost}).lock("job")
 			limit := atMost + time.Since(start) + 100*time.Millisecond // it counts from when Lock returns, on an estimate of Redis's clock
-			proxy.Delay(400 * time.Millisecond)
-			for ended := watch(h); !ended(); time.Sleep(50 * time.Millisecond) {
-				if holder := b.status("job").Holder; holder != nil && holder.Age+holder.Remaining > limit {
-					t.Fatalf("Redis keeps the lock for %v in all", holder.Age+holder.Remaining)
+			renewal := proxy.Once(redistest.HoldRequest, onJob)
+			expect.Event(t, renewal.Struck)
+			time.Sleep(400 * time.Millisecond)
+			holdRequests(proxy)
+			renewal.Release()
+			var kept time.Duration
+			redistest.Eventually(t, "the renewal has run", func() bool {
+				holder := b.status("job").Holder
+				if holder != nil {
+					kept = holder.Age + holder.Remaining
 				}
+				return holder == nil || kept > 2*short+short/4
+			})
+			if kept > limit {
+				t.Fatalf("Redis keeps the lock for %v in all", kept)
 			}
 		},
 		"counts from the grant, not from the wait": func(t *testing.T) {
