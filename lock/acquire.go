@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sort"
 	"strings"
 
+	"github.com/redlatch/redlatch/internal/backoff"
 	"github.com/redlatch/redlatch/internal/lease"
 )
 
@@ -30,39 +32,51 @@ func (l *Locker) acquire(ctx context.Context, how manner, wants ...want) (*Hold,
 			return nil, err
 		}
 	}
-	for {
-		if err := ctx.Err(); err != nil {
-			return nil, err
+	var t *team
+	var b baton
+	if how != trying && l.relays(ctx, wants) {
+		if t, b = l.relay.join(ctx, wants); b.err != nil {
+			return nil, b.err
 		}
-		h := l.newHold(ctx, len(wants))
+	}
+	for ; ; b.from = nil {
+		h := l.newHold(ctx, wants)
 		h.bound = how == doing
-		for i, w := range wants {
-			h.stakes[i].want = w
+		var err error
+		if b.from != nil {
+			h.inherit(b.from, b.from.token+1)
+		} else {
+			err = h.take(ctx, how == trying, t)
 		}
-		err := h.take(ctx, how == trying)
-		if err == nil {
+		if err == nil && h.complete() == nil {
+			t.lead(h)
 			return h, nil
 		}
 		_ = h.end(nil)
 		_ = h.release(ctx, undoing)
-		if !errors.Is(err, errStartOver) {
-			return nil, err
+		if err != nil && !errors.Is(err, errStartOver) {
+			if err = t.failed(ctx, err); err != nil {
+				return nil, err
+			}
 		}
 	}
 }
 
-func (l *Locker) newHold(parent context.Context, names int) *Hold {
+func (l *Locker) newHold(parent context.Context, wants []want) *Hold {
 	h := &Hold{locker: l, parent: parent}
-	if h.stakes = h.one[:]; names > 1 {
-		h.stakes = make([]stake, names)
+	if h.stakes = h.one[:]; len(wants) > 1 {
+		h.stakes = make([]stake, len(wants))
 	}
-	for i := range h.stakes {
-		h.stakes[i].hold = h
+	for i, w := range wants {
+		h.stakes[i].hold, h.stakes[i].want = h, w
 	}
 	return h
 }
 
-func (h *Hold) take(ctx context.Context, try bool) error {
+func (h *Hold) take(ctx context.Context, try bool, t *team) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	fresh, err := h.reenter(ctx, try, make([]*stake, 0, 1))
 	if err != nil {
 		return err
@@ -70,17 +84,31 @@ func (h *Hold) take(ctx context.Context, try bool) error {
 	if err := h.takeInOrder(ctx, fresh, try); err != nil {
 		return err
 	}
-	if err := h.secure(ctx); errors.Is(err, ErrLost) {
+	if err = h.secure(ctx, t.startTurn()); errors.Is(err, ErrLost) {
 		return errStartOver
-	} else if err != nil {
-		return err
 	}
+	return err
+}
+
+// inherit takes over the seats of a hold of the same names that has ended without giving them up.
+func (h *Hold) inherit(old *Hold, token int64) {
+	h.token = token
+	for i := range h.stakes {
+		s := &h.stakes[i]
+		s.seats = old.stakes[i].seats
+		for j := range s.seats {
+			s.seats[j].passTo(s)
+		}
+		s.arm()
+	}
+	h.expire()
+}
+
+// complete is the last step of making a hold. It returns the cause if that has been lost already.
+func (h *Hold) complete() error {
 	h.checkAt.Store(0) // which may have been worked out from some of the seats
 	h.taken.Store(true)
-	if h.over() != nil {
-		return errStartOver
-	}
-	return nil
+	return h.over()
 }
 
 // reenter enters the stakes that ctx has already, and appends the others to fresh.
@@ -203,9 +231,9 @@ func tryTogether(ctx context.Context, stakes []*stake) (taken int, err error) {
 	return taken, cmp.Or(err, errStartOver)
 }
 
-// secure settles the hold's token, and makes sure that later grants of each name get a higher one. It also starts the clocks
-// of AtMost and AtLeast, which therefore keeps nothing for a caller that never learned of its grant.
-func (h *Hold) secure(ctx context.Context) error {
+// secure settles the hold's token, and makes sure that later grants of each name get one above it and that many spare ones.
+// It also starts AtMost and AtLeast, which therefore keeps nothing for a caller that never learned of its grant.
+func (h *Hold) secure(ctx context.Context, spare int64) error {
 	for i := range h.stakes {
 		token := h.stakes[i].token()
 		if token == 0 {
@@ -216,16 +244,24 @@ func (h *Hold) secure(ctx context.Context) error {
 	config := &h.locker.config
 	var rounds []round
 	for i := range h.stakes {
-		s, change := &h.stakes[i], amendment{floor: h.token}
+		s, change := &h.stakes[i], amendment{floor: h.token + spare}
 		if s.outer == nil {
 			change.keep = config.AtLeast
 		}
 		for j := 0; j < len(s.seats) && config.AtMost != 0; j++ {
 			s.seats[j].limit(lease.Now().Add(config.AtMost))
 		}
-		if settled := s.outer != nil && s.token() == h.token || s.clears(h.token); !settled || change.keep != 0 {
+		if settled := s.outer != nil && s.token() == h.token || s.clears(change.floor); !settled || change.keep != 0 {
 			rounds = append(rounds, s.root().amend(change))
 		}
 	}
 	return h.locker.confirmAll(ctx, rounds)
+}
+
+// sitOut pauses between attempts during an outage. If ctx ends first, its error matches both.
+func sitOut(ctx context.Context, outage error) error {
+	if pause := (backoff.Pause{First: 2 * pollInterval, Longest: 2 * pollInterval}); !pause.Wait(ctx) {
+		return fmt.Errorf("%w: %w", ctx.Err(), outage)
+	}
+	return nil
 }

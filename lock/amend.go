@@ -10,9 +10,9 @@ import (
 
 // amendment is a change to a hold that renewals carry to the server. The zero value only asks for a renewal.
 type amendment struct {
-	floor  int64         // later tokens must be higher
-	keep   time.Duration // AtLeast
-	reader *stake        // takes the seat over, in a downgrade
+	floor     int64         // later tokens must be higher
+	keep      time.Duration // AtLeast
+	downgrade bool
 }
 
 // amender waits for a renewal of at least its revision to be confirmed.
@@ -49,8 +49,7 @@ func (s *seat) amend(change amendment, box mailbox) {
 	e := s.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	s.stake = cmp.Or(change.reader, s.stake)
-	if change.reader != nil && s.mailbox != nil {
+	if change.downgrade && s.mailbox != nil {
 		e.withdraw(s, errWithdrawn)
 	}
 	c, now := s.held.Load(), lease.Now()
@@ -61,7 +60,7 @@ func (s *seat) amend(change amendment, box mailbox) {
 
 	all := c.change()
 	all.floor, all.keep, c.turnSize = max(all.floor, change.floor), max(all.keep, change.keep), 0
-	if change.reader != nil {
+	if change.downgrade {
 		all.downgraded = true
 		e.moveOn(c, now)
 	}

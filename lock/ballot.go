@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/redlatch/redlatch"
@@ -69,18 +70,29 @@ func (q *quorum) hopeful(among servers, silence time.Duration) (count int) {
 	return count
 }
 
+var tickers = sync.Pool{New: func() any { return time.NewTicker(grace) }}
+
 // gather counts answers until none is pending, or the round is decided and the grace is over.
 func (q *quorum) gather(ctx context.Context, r *round, b *ballot, decided func() bool) error {
-	ticker := time.NewTicker(grace)
+	ticker, _ := tickers.Get().(*time.Ticker)
+	ticker.Reset(grace)
+	defer tickers.Put(ticker)
 	defer ticker.Stop()
+	count := func(answer letter) {
+		r.pending &^= 1 << answer.server
+		b.count(int(answer.server), answer.err)
+	}
 	for ticks := 0; r.pending != 0; {
+		if len(r.box) > 0 { // which is much cheaper than a select
+			count(<-r.box)
+			continue
+		}
 		if decided() && (ticks > 1 || q.hopeful(r.pending, grace) == 0) {
 			break
 		}
 		select {
 		case answer := <-r.box:
-			r.pending &^= 1 << answer.server
-			b.count(int(answer.server), answer.err)
+			count(answer)
 		case <-ticker.C:
 			if decided() {
 				ticks++

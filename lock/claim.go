@@ -40,12 +40,13 @@ const (
 // so it simply sends again, by its alarm, until it has an answer. It is guarded by the engine's mutex.
 type claim struct {
 	lease.Alarm
-	line   *line
-	ticket string        // as first sent, and empty until then; it starts with the id
-	since  lease.Instant // when it began to ask or to release
-	number uint32        // of its id
-	phase  phase
-	queued batch.Priority // zero unless it waits for a batch
+	line    *line
+	ticket  string        // as first sent, and empty until then; it starts with the id
+	since   lease.Instant // when it began to ask or to release
+	number  uint32        // of its id
+	phase   phase
+	queued  batch.Priority // zero unless it waits for a batch
+	indexed bool           // among the claims of the tables
 
 	failures int16 // in a row
 	failure  error // the last of them

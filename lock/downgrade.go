@@ -23,18 +23,17 @@ func (h *Hold) Downgrade(ctx context.Context) (*Hold, error) {
 		return nil, err
 	}
 
-	r := l.newHold(h.parent, len(h.stakes))
-	r.token = h.token
-	rounds := make([]round, len(r.stakes))
-	for i := range r.stakes {
-		s := &r.stakes[i]
-		s.want, s.seats = want{h.stakes[i].name, reader}, h.stakes[i].seats
-		rounds[i] = s.amend(amendment{reader: s})
-		s.arm()
+	wants := make([]want, len(h.stakes))
+	for i := range wants {
+		wants[i] = want{h.stakes[i].name, reader}
+	}
+	r, rounds := l.newHold(h.parent, wants), make([]round, len(wants))
+	r.inherit(h, h.token)
+	for i := range rounds {
+		rounds[i] = r.stakes[i].amend(amendment{downgrade: true})
 	}
 	_ = l.confirmAll(ctx, rounds) // renewals go on carrying the change, and a loss ends r
-	r.taken.Store(true)
-	if lost := r.over(); lost != nil {
+	if lost := r.complete(); lost != nil {
 		r.discard()
 		return nil, lost
 	}
@@ -53,6 +52,7 @@ func (h *Hold) retire() error {
 		return lost
 	}
 	h.left = true
+	h.team.Swap(nil).moveOn(nil)
 	return nil
 }
 

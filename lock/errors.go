@@ -68,6 +68,11 @@ func isPause(err error) bool {
 	return is
 }
 
+// isOutage reports whether a caller that is in line waits for err to pass.
+func isOutage(err error) bool {
+	return errors.Is(err, redlatch.ErrUnavailable) && !errors.Is(err, errFull) && !errors.Is(err, errSlow)
+}
+
 func unconfirmed(cause error) error {
 	return fmt.Errorf("lock: the release is not confirmed, and at worst the lock lapses with its lease: %w", cause)
 }

@@ -16,18 +16,20 @@ import (
 type Hold struct {
 	locker *Locker
 	parent context.Context // of the call that took it
-	bound  bool            // Do: the hold's context ends with parent
 	token  int64
 	stakes []stake // sorted by name
 	one    [1]stake
 
-	taken   atomic.Bool           // the call that takes it is done with it
+	team    atomic.Pointer[team]  // until it has told that to go on
 	outcome atomic.Pointer[error] // once it has ended: nil for an unlock, or why it was lost
 	checkAt atomic.Int64          // a lease.Instant before which it cannot lapse
 	context atomic.Pointer[holdContext]
 
-	mu   sync.Mutex // guards left, and the inner holds of its stakes
+	taken atomic.Bool // the call that takes it is done with it
+	bound bool        // Do: the hold's context ends with parent
+
 	left bool       // it has given up its stakes
+	mu   sync.Mutex // guards left, and the inner holds of its stakes
 }
 
 // Name returns the name of the lock, or the first of [Hold.Names].
@@ -83,6 +85,9 @@ func (h *Hold) Unlock(ctx context.Context) error {
 		h.discard()
 		return lost
 	}
+	if t := h.team.Load(); t != nil && t.pass(h) {
+		return nil
+	}
 	return h.release(ctx, unlocking)
 }
 
@@ -97,10 +102,14 @@ func (h *Hold) discard() {
 func (h *Hold) release(ctx context.Context, how parting) error {
 	var one [1]round
 	rounds := one[:0]
-	for _, s := range h.leave(make([]*stake, 0, 1)) {
+	unneeded := h.leave(make([]*stake, 0, 1))
+	for _, s := range unneeded {
 		if root := s.free(); root != nil {
 			rounds = append(rounds, root.vacate(how))
 		}
+	}
+	if h.team.Load() != nil && unneeded != nil {
+		h.team.Swap(nil).moveOn(nil)
 	}
 	err := h.locker.confirmAll(ctx, rounds)
 	if err != nil && err == ctx.Err() { //nolint:errorlint // not one that wraps it
@@ -109,7 +118,8 @@ func (h *Hold) release(ctx context.Context, how parting) error {
 	return err
 }
 
-// leave appends the stakes that no inner hold needs. The others are freed by the last of those.
+// leave appends the stakes that no inner hold needs; the others are freed by the last of those. If the hold has left before, it
+// returns nil.
 func (h *Hold) leave(unneeded []*stake) []*stake {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -141,6 +151,7 @@ func (h *Hold) end(cause error) error {
 	// A lost claim lapses by itself, but any others would be renewed for ever if the holder never unlocked.
 	if first && cause != nil && h.taken.Load() && (len(h.stakes) > 1 || len(h.stakes[0].seats) != 1) {
 		time.AfterFunc(h.locker.terms.lease, h.discard)
+		h.team.Swap(nil).moveOn(nil)
 	}
 	return cause
 }

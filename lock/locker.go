@@ -16,6 +16,7 @@ type Locker struct {
 	can     abilities
 	config  Config
 	terms   terms
+	relay   relay
 }
 
 // New returns a Locker. It does no I/O.

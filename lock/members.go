@@ -45,7 +45,7 @@ func NewQuorum(ctx context.Context, clients []*redlatch.Client, config Config) (
 	if len(clients) < 3 || len(clients) > MaxServers {
 		return nil, fmt.Errorf("lock: a quorum has %d servers; use 3 to %d, and best an odd number", len(clients), MaxServers)
 	}
-	q := &quorum{gates: map[string]gateUse{}}
+	q := &quorum{}
 	for i, client := range clients {
 		t, err := tablesOf(client)
 		if err != nil {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/backoff"
 	"github.com/redlatch/redlatch/internal/lease"
 )
@@ -34,37 +33,29 @@ type quorum struct {
 	members  []*member
 	hopeless time.Duration // nobody waits for a server that has been silent for so long, if others have answered
 
-	mu    sync.Mutex
-	gates map[string]gateUse // by name, while goroutines wait
+	mu sync.Mutex // guards the identities, while members are admitted
 }
 
-type gateUse struct{ gate, waiters int }
-
 func (q *quorum) take(ctx context.Context, s *stake, try bool) error {
-	gate, inLine := q.gateOf(s.name)
-	for tryFirst, patient := try || !inLine, false; ; tryFirst, patient = true, true {
-		if tryFirst {
-			b, err := q.tryAll(ctx, s)
-			switch {
-			case err == nil || try || ctx.Err() != nil:
-				return err
-			case errors.Is(err, ErrLocked):
-				gate = q.choose(s.name, cmp.Or(b.open, b.paused))
-				s.vacate(undoing)
-			case patient && errors.Is(err, redlatch.ErrUnavailable):
-				s.vacate(undoing)
-				if pause := (backoff.Pause{First: gateCheck, Longest: gateCheck}); !pause.Wait(ctx) {
-					return fmt.Errorf("%w: %w", ctx.Err(), err)
-				}
-				continue
-			default:
+	for inLine := false; ; inLine = true {
+		b, err := q.tryAll(ctx, s)
+		switch {
+		case err == nil || try || ctx.Err() != nil:
+			return err
+		case errors.Is(err, ErrLocked):
+			s.vacate(undoing)
+			if err := q.wait(ctx, s, q.choose(s.name, cmp.Or(b.open, b.paused))); !errors.Is(err, errStartOver) {
 				return err
 			}
-		}
-		if err := q.wait(ctx, s, gate); !errors.Is(err, errStartOver) {
+			s.vacate(undoing)
+		case inLine && isOutage(err):
+			s.vacate(undoing)
+			if err := sitOut(ctx, err); err != nil {
+				return err
+			}
+		default:
 			return err
 		}
-		s.vacate(undoing)
 	}
 }
 
@@ -140,30 +131,8 @@ func (q *quorum) choose(name string, among servers) int {
 	return gate
 }
 
-func (q *quorum) gateOf(name string) (gate int, inLine bool) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	use, inLine := q.gates[name]
-	return use.gate, inLine
-}
-
-// useGate counts a waiter in or out.
-func (q *quorum) useGate(name string, gate, change int) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	use := q.gates[name]
-	if use.waiters += change; change > 0 {
-		use.gate = gate
-	}
-	if q.gates[name] = use; use.waiters == 0 {
-		delete(q.gates, name)
-	}
-}
-
 // wait queues at the gate, and then on the other servers.
 func (q *quorum) wait(ctx context.Context, s *stake, gate int) error {
-	q.useGate(s.name, gate, +1)
-	defer q.useGate(s.name, gate, -1)
 	s.newSeats(false)
 	r, asked := newRound(len(q.members)), &kind{s.share, s.intent + forQuorum}
 	q.ask(s, &r, 1<<gate, asked)

@@ -123,6 +123,9 @@ func (r *request) add(op operation, earlier []operation) {
 			what = opKeep
 		}
 	}
+	if op.phase != releasing {
+		r.store.index(c)
+	}
 	// Tickets that recur do so close together.
 	number := max(len(r.tickets)-8, 0)
 	if i := slices.Index(r.tickets[number:], ticket); i >= 0 {
@@ -180,5 +183,4 @@ func (r *request) issue(c *claim, rival bool) {
 			r.issued = append(r.issued, c)
 		}
 	}
-	t.claims.set(claimKey{uint64(c.number), c.line.hash}, c)
 }

@@ -151,6 +151,12 @@ func (s *seat) end() lease.Instant {
 	return s.claim.term.End()
 }
 
+func (s *seat) passTo(heir *stake) {
+	s.engine.mu.Lock()
+	defer s.engine.mu.Unlock()
+	s.stake = heir
+}
+
 // id returns the id of the claim of a seat that has held.
 func (s *seat) id() string {
 	s.engine.mu.Lock()

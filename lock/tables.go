@@ -33,7 +33,7 @@ type tables struct {
 	witnesses       [keyspace.Shards]epoch.Witness
 
 	// Guarded by the engine's mutex.
-	claims    shrinkingMap[claimKey, *claim] // that a notice may be for
+	claims    shrinkingMap[claimKey, *claim] // that a notice may be for, and that no open line leads to
 	offsets   [keyspace.Shards]time.Duration // the server's clock less ours, too high by at most a round trip
 	anyOffset time.Duration                  // for a table that has not answered yet
 }
@@ -80,7 +80,19 @@ func (t *tables) queue(c *claim, priority batch.Priority) {
 
 func (t *tables) reached(l *line, floor int64) bool { return t.witnesses[l.shard()].Seen() >= floor }
 
-func (t *tables) forget(c *claim) { t.claims.delete(claimKey{uint64(c.number), c.line.hash}) }
+// index makes sure that a notice finds c.
+func (t *tables) index(c *claim) {
+	if !c.indexed && (!c.line.open || c.line.claim != c) {
+		c.indexed = true
+		t.claims.set(claimKey{uint64(c.number), c.line.hash}, c)
+	}
+}
+
+func (t *tables) forget(c *claim) {
+	if c.indexed {
+		t.claims.delete(claimKey{uint64(c.number), c.line.hash})
+	}
+}
 
 // silence returns for how long Redis has owed a reply and given none.
 func (t *tables) silence(now lease.Instant) time.Duration {
@@ -144,6 +156,9 @@ func (t *tables) Message(payload string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	c, now := t.claims.get(claimKey{n.number, xxh3.HashString(n.name)}), lease.Now()
+	if l := t.lines.get(lineKey{name: n.name, lease: n.lease}); c == nil && l != nil {
+		c = l.claim
+	}
 	switch {
 	case c == nil || c.line.name != n.name || !strings.HasPrefix(c.ticket, n.id): // the claim is over
 	case n.tokens > 0 && c.phase == asking:
@@ -163,7 +178,7 @@ func (t *tables) Subscribed(live bool) {
 	}
 	t.subscribed = live
 	now := lease.Now()
-	for _, c := range t.claims.items {
+	for _, c := range t.schedule.Items() {
 		if c.phase == asking && c.recorded {
 			t.send(c, now)
 		}

@@ -52,6 +52,7 @@ type terms struct {
 }
 
 func newTerms(lease time.Duration, label string, alone bool) terms {
+	lease = lease.Truncate(time.Microsecond) // as it comes back in a notice
 	return terms{lease: lease, alone: alone, leaseText: leaseText(lease), owner: " " + process() + " " + label}
 }
 
@@ -143,6 +144,7 @@ func parseTicket(text string) (t ticket, ok bool) {
 type notice struct {
 	id, name                  string
 	number                    uint64 // of the id
+	lease                     time.Duration
 	stamp, firstToken, tokens int64
 }
 
@@ -152,7 +154,7 @@ func parseNotice(text string) (*notice, bool) {
 		return nil, false
 	}
 	number, err := strconv.ParseUint(parts[0][clientIDLength:], 16, 32)
-	n := &notice{id: parts[0], name: parts[5], number: number}
+	n := &notice{id: parts[0], name: parts[5], number: number, lease: parseMicros(parts[1])}
 	return n, err == nil && parseInts(parts[2:5], &n.stamp, &n.firstToken, &n.tokens)
 }
 

@@ -7,8 +7,9 @@
 --       TRY or a LOCK, and each has its own id.
 --       The program is bytes: 1 if Redis is full; the number of tickets; then for each table the number of operations,
 --       and for each its kind and the number of its ticket.
--- Reply {now or 0, a number for the server or 0 if INFO is denied}, and a row for each operation that went the long way: its position, its verdict
---       with two numbers, and its table's clock, pause end and pause cause. An acquire with no row has the token now.
+-- Reply {now or 0, a number for the server or 0 if INFO is denied}, and rows for operations that went the long way: position,
+--       verdict with two numbers, the table's clock (in its last row), pause end and pause cause. An operation with no row went
+--       as asked; if it is an acquire, it has the token now.
 --
 -- This file is the short way, for a free lock and a release that nobody waits for. It makes as few strings, tables and
 -- functions as it can, for each costs more than the commands do.

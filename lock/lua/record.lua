@@ -16,14 +16,16 @@ local function read(field)
 end
 
 -- An exclusive entry has no permits. A reader weighs 0 of 0, so that any number of them fit.
+local lastTerms, lease, marks, weight, permits  -- most entries of a script have the same
 local function newEntry(ticket, state, token, count, stamp)
-  local id, lease, marks = match(ticket, '^(%x+) (%d+)(%S*) ')
-  local entry = {ticket = ticket, id = id, lease = lease + 0, marks = marks, state = state, token = token, count = count, stamp = stamp}
-  if marks ~= '' then
-    local weight, permits = match(marks, '^,s(%d+)/(%d+)')
-    if weight then entry.weight, entry.permits = weight + 0, permits + 0 end
+  local id, terms = match(ticket, '^(%x+) (%S+) ')
+  if terms ~= lastTerms or not id then
+    local digits, rest = match(terms, '^(%d+)(.*)')
+    local share, of = match(rest, '^,s(%d+)/(%d+)')
+    lastTerms, lease, marks, weight, permits = terms, digits + 0, rest, share and share + 0, of and of + 0
   end
-  return entry
+  return {ticket = ticket, id = id, lease = lease, marks = marks, weight = weight, permits = permits,
+    state = state, token = token, count = count, stamp = stamp, kept = false, previous = false, next = false}
 end
 
 -- parseEntry returns the entry at the start of text, and what follows it. It raises an error if text is damaged.

@@ -11,6 +11,7 @@ local function serveTable(tableKey, stored, done, rest, step, at, position)
   local usable, firstRow = not stored.err and openTable(tableKey, stored[1], args[at]), #reply
   changes = done
 
+  local row = firstRow
   for n, i in ipairs(rest) do
     local kind, ticket = program[step + 2 * i - 1], args[4 + program[step + 2 * i]]
     local lock = usable and openLock(args[at + i], stored[i + 1])
@@ -21,14 +22,16 @@ local function serveTable(tableKey, stored, done, rest, step, at, position)
     elseif kind == RELEASE or kind == CANCEL or kind == KEEP then verdict = release(lock, ticket, kind == KEEP)
     else verdict, a, b = acquire(lock, ticket, kind ~= TRY and kind ~= TRY_LONG) end
     if lock and verdict ~= FULL then saveLock(lock) end
-    local row = firstRow + 7 * (n - 1)
-    reply[row + 1], reply[row + 2], reply[row + 3], reply[row + 4] = position + i - 1, verdict or 0, a or 0, b or 0
-    reply[row + 5], reply[row + 6], reply[row + 7] = 0, 0, 0
+    if verdict or n == #rest then
+      reply[row + 1], reply[row + 2], reply[row + 3], reply[row + 4] = position + i - 1, verdict or 0, a or 0, b or 0
+      reply[row + 5], reply[row + 6], reply[row + 7], row = 0, 0, 0, row + 7
+    end
   end
 
   if not usable then return end
   commit()
-  for row = firstRow, #reply - 1, 7 do
-    reply[row + 5], reply[row + 6], reply[row + 7] = epoch.clock, epoch.opens, epoch.cause
+  reply[row - 2] = epoch.clock
+  for start = firstRow, paused and row - 1 or -1, 7 do
+    reply[start + 6], reply[start + 7] = epoch.opens, epoch.cause
   end
 end
