@@ -25,7 +25,7 @@ type team struct {
 	wants []want
 
 	waiters  list.List // of chan baton
-	inLine bool // it has had the locks, so its goroutines wait through an outage
+	inLine   bool      // it has had the locks, so its goroutines wait through an outage
 	passes   int64     // left in this turn
 	turnEnds lease.Instant
 }

@@ -1,0 +1,145 @@
+package lock_test
+
+import (
+	"context"
+	"sync"
+	"testing"
+
+	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/expect"
+	"github.com/redlatch/redlatch/internal/locktest"
+	"github.com/redlatch/redlatch/internal/redistest"
+	"github.com/redlatch/redlatch/lock"
+)
+
+func (p *peer) awaitTeam(teams, waiters int) {
+	p.t.Helper()
+	redistest.Eventually(p.t, "the team is as expected", func() bool {
+		t, w := lock.Teams(p.Locker)
+		return t == teams && w == waiters
+	})
+}
+
+// Under a clock that is ahead, only the reserved block keeps later tokens above those of the turn.
+func TestTokensRiseThroughAndAfterATurnOfSets(t *testing.T) {
+	t.Parallel()
+	a, b, _, _ := pair(t, long)
+	b.setClockAhead("b")
+	h := b.lock("a")
+	var guard locktest.Guard
+	var wg sync.WaitGroup
+	enter := func(h *lock.Hold, err error) {
+		if err == nil {
+			err = guard.Enter(h, locktest.Share{})
+			_ = h.Unlock(expect.Patient(t))
+		}
+		if err != nil {
+			t.Error(err)
+		}
+	}
+	for range 100 {
+		wg.Go(func() { enter(a.LockAll(expect.Patient(t), "a", "b")) })
+	}
+	a.awaitTeam(1, 99)
+	b.unlock(h)
+	wg.Wait()
+	enter(b.Lock(expect.Patient(t), "a"))
+	a.awaitTeam(0, 0)
+	a.awaitIdle()
+}
+
+func TestTeamGoesOnHoweverItsHoldEnds(t *testing.T) {
+	t.Parallel()
+	all := subtests{}
+	for name, end := range map[string]func(t *testing.T, h *lock.Hold, other *peer){
+		"lost and never unlocked": func(t *testing.T, _ *lock.Hold, other *peer) {
+			other.unlock(expect.Must(other.Takeover(expect.Patient(t), "a")))
+		},
+		"downgraded": func(t *testing.T, h *lock.Hold, other *peer) {
+			other.unlock(expect.Must(h.Downgrade(expect.Patient(t))))
+		},
+		"exported": func(t *testing.T, h *lock.Hold, other *peer) {
+			other.unlock(expect.Must(other.Import(expect.Patient(t), expect.Must(h.Export(expect.Patient(t))))))
+		},
+	} {
+		all[name] = func(t *testing.T) {
+			a, b, _, _ := pair(t, 2*short)
+			h := expect.Must(a.LockAll(expect.Patient(t), "a", "b"))
+			next := a.lockAllLater(expect.Patient(t), "a", "b")
+			a.awaitTeam(1, 1)
+			end(t, h, b)
+			wantHigher(t, next.Granted(t).Token(), h.Token())
+		}
+	}
+	locktest.Together(t, all)
+}
+
+func TestSetIsNotPassedOnWhileAnInnerHoldLives(t *testing.T) {
+	t.Parallel()
+	a, b, _, _ := pair(t, long)
+	a = a.with(lock.Config{Reentrant: true})
+	blocker, inner := b.lock("a"), make(chan *lock.Hold, 1)
+	first := locktest.Start(func() (*lock.Hold, error) {
+		h := expect.Must(a.LockAll(expect.Patient(t), "a", "b"))
+		inner <- expect.Must(a.Lock(h.Context(), "a"))
+		return h, h.Unlock(expect.Patient(t)) // at once, within the turn
+	})
+	b.awaitWaiters("a", 1)
+	next := a.lockAllLater(expect.Patient(t), "a", "b")
+	a.awaitTeam(1, 1)
+	b.unlock(blocker)
+	first.Granted(t)
+	next.WantWaiting(t)
+	a.unlock(<-inner)
+	next.Granted(t)
+}
+
+func TestTeamOutlivesMembersThatGiveUp(t *testing.T) {
+	t.Parallel()
+	a, b, _, _ := pair(t, long)
+	h := b.lock("a")
+	var quitters []*locktest.Pending
+	var cancels []context.CancelFunc
+	for i := range 2 {
+		ctx, cancel := context.WithCancel(expect.Patient(t))
+		quitters, cancels = append(quitters, a.lockAllLater(ctx, "a", "b")), append(cancels, cancel)
+		a.awaitTeam(1, i)
+	}
+	stayer := a.lockAllLater(expect.Patient(t), "a", "b")
+	a.awaitTeam(1, 2)
+	for _, i := range []int{1, 0} {
+		cancels[i]()
+		expect.Is(t, quitters[i].Err(t), context.Canceled)
+	}
+	b.unlock(h)
+	a.unlock(stayer.Granted(t))
+	a.awaitTeam(0, 0)
+}
+
+func TestTeamIsToldOfClose(t *testing.T) {
+	t.Parallel()
+	a, _, _, _ := pair(t, long)
+	expect.Must(a.LockAll(expect.Patient(t), "a", "b"))
+	waiters := []*locktest.Pending{a.lockAllLater(expect.Patient(t), "a", "b"), a.lockAllLater(expect.Patient(t), "a", "b")}
+	a.awaitTeam(1, 2)
+	expect.Nil(t, a.client.Close())
+	for _, w := range waiters {
+		expect.Is(t, w.Err(t), redlatch.ErrClosed)
+	}
+}
+
+func TestTeamBehindItsOwnHolderWaitsThroughAnOutage(t *testing.T) {
+	t.Parallel()
+	q := startQuorum(t, short)
+	m := q.join(t)
+	h := m.Take("job")
+	next := m.Later(expect.Patient(t), "job")
+	next.WantWaiting(t)
+	m.each((*redistest.Proxy).Cut, 0, 1, 2)
+	locktest.AwaitLoss(t, h)
+	_, err := m.Try(expect.Patient(t), "other") // takes as long to fail as the waiter's own attempt
+	expect.Is(t, err, redlatch.ErrUnavailable)
+	next.WantWaiting(t)
+	m.each((*redistest.Proxy).Heal, 0, 1, 2)
+	wantHigher(t, next.Granted(t).Token(), h.Token())
+}
