@@ -2,7 +2,6 @@ package lock
 
 import (
 	"context"
-	"errors"
 	"iter"
 	"time"
 
@@ -48,12 +47,16 @@ type electionObserver struct {
 
 // refresh reads the leader. While there is one, a request that hangs must not hide the end of its lease.
 func (o *electionObserver) refresh(ctx context.Context) error {
+	limit := patience
 	if o.leader != (Leader{}) {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, max(time.Until(o.leaseEnd), leastReadPatience))
-		defer cancel()
+		limit = min(limit, max(time.Until(o.leaseEnd), leastReadPatience))
 	}
-	leader, remaining, err := o.election.read(ctx)
+	var leader Leader
+	var remaining time.Duration
+	err := readWithin(ctx, limit, func(ctx context.Context) (err error) {
+		leader, remaining, err = o.election.read(ctx)
+		return err
+	})
 	if err == nil || !time.Now().Before(o.leaseEnd) {
 		o.leader, o.leaseEnd = leader, time.Now().Add(remaining)
 	}
@@ -67,7 +70,7 @@ func (o *electionObserver) awaitChange(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if err != nil && !script.Transient(err) && !errors.Is(err, context.DeadlineExceeded) {
+		if err != nil && !script.Transient(err) {
 			return err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/core"
 )
 
 // RelyOnHints turns off the timer of a client's latches and observers, and returns a function that says whether hints arrive.
@@ -25,6 +26,19 @@ func Followers(client *redlatch.Client) (count int) {
 		count += max(len(followers), 1) // an empty set is a leak
 	}
 	return count
+}
+
+// WaitsInAnOutage reports whether a wait of the latch's client has noticed that Redis is unavailable.
+func WaitsInAnOutage(l *Latch) bool {
+	all, _ := core.Shared(l.changes.client, newLatchWaits)
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, w := range all.byRound {
+		if w.err != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // CountDownWithin is CountDown with another time for the request to arrive in.

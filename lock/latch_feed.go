@@ -119,3 +119,14 @@ func (h *changeHints) await(ctx context.Context, limit time.Duration) bool {
 	}
 	return false
 }
+
+// readWithin makes an outage of a read that hangs, which would otherwise hide every later change from a follower.
+func readWithin(ctx context.Context, limit time.Duration, read func(context.Context) error) error {
+	bounded, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	err := read(bounded)
+	if err != nil && bounded.Err() != nil && ctx.Err() == nil {
+		return errSilent
+	}
+	return err
+}

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/keyspace"
@@ -246,6 +248,7 @@ func TestLatchWaitEnds(t *testing.T) {
 	b.latch("no push").down(0)
 	expect.Nil(t, expect.Event(t, done))
 
+	redistest.Eventually(t, "nobody follows", func() bool { return lock.Followers(b.client) == 0 })
 	done = b.latch("closing").set(1).waitLater(expect.Patient(t))
 	expect.Nil(t, b.client.Close())
 	expect.Is(t, expect.Event(t, done), redlatch.ErrClosed)
@@ -255,6 +258,41 @@ func TestLatchWaitEnds(t *testing.T) {
 	proxy.Heal()
 	proxy.Cut()
 	expect.Is(t, a.latch("closing").Wait(expect.Patient(t)), redlatch.ErrUnavailable)
+}
+
+func TestLatchWaitThatEndsInAnOutageSaysSo(t *testing.T) {
+	t.Parallel()
+	a, _, proxy, _ := pair(t, long)
+	l := a.latch("outage").set(1)
+	for _, outage := range []bool{false, true} {
+		ctx, giveUp := context.WithCancel(t.Context())
+		redistest.Eventually(t, "nobody follows", func() bool { return lock.Followers(a.client) == 0 })
+		done := l.waitLater(ctx)
+		if outage {
+			proxy.Cut()
+			redistest.Eventually(t, "the wait has noticed", func() bool { return lock.WaitsInAnOutage(l.Latch) })
+		}
+		giveUp()
+		err := expect.Event(t, done)
+		expect.Is(t, err, context.Canceled)
+		expect.Equal(t, "unavailable", errors.Is(err, redlatch.ErrUnavailable), outage)
+	}
+}
+
+func TestReadThatHangsHidesNoChange(t *testing.T) {
+	t.Parallel()
+	_, b, proxy, _ := pair(t, long)
+	a := peerOn(t, redis.NewClient(&redis.Options{Addr: proxy.Addr, ReadTimeout: -1}), long)
+	done := a.latch("hung-latch").set(1).waitLater(expect.Patient(t))
+	seen := observe(t.Context(), t, a.election("hung-election"))
+	seen.want(lock.Leader{})
+	for _, name := range []string{":latch:hung-latch", "hung-election"} {
+		expect.Event(t, proxy.Once(redistest.HoldRequest, name).Struck)
+	}
+	b.latch("hung-latch").down(0)
+	_, leader := b.win("hung-election", "b")
+	expect.Nil(t, expect.Event(t, done))
+	seen.want(leader)
 }
 
 func TestLatchChangesTakeEffectOnce(t *testing.T) {

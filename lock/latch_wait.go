@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -13,13 +14,13 @@ import (
 // Wait returns nil once the count is zero, or [ErrNoLatch] if the latch is absent, or is deleted, expires or is lost first.
 //
 // If Redis cannot be reached at first, Wait returns [redlatch.ErrUnavailable]. After that it waits through any outage; if
-// ctx ends during one, the error matches both.
+// ctx ends during one, the error matches both. Silence counts as an outage after 5 s.
 func (l *Latch) Wait(ctx context.Context) error {
 	present, err := l.present(ctx)
 	if err != nil || present.count == 0 {
 		return err
 	}
-	all, err := core.Shared(l.changes.client, func(*core.Client) *latchWaits { return &latchWaits{byRound: map[string]*latchWait{}} })
+	all, err := core.Shared(l.changes.client, newLatchWaits)
 	if err != nil {
 		return err
 	}
@@ -36,6 +37,8 @@ type latchWaits struct {
 	mu      sync.Mutex
 	byRound map[string]*latchWait
 }
+
+func newLatchWaits(*core.Client) *latchWaits { return &latchWaits{byRound: map[string]*latchWait{}} }
 
 // latchWait follows one round for as long as somebody waits for it.
 type latchWait struct {
@@ -91,10 +94,11 @@ func (all *latchWaits) follow(ctx context.Context, l *Latch, w *latchWait) {
 	hints := l.changes.follow(l.topic)
 	defer hints.stop()
 	for over := false; !over; {
-		r, err := l.read(ctx, w.roundID)
-		if err == nil {
-			err = r.err()
-		}
+		var r latchRound
+		err := readWithin(ctx, patience, func(ctx context.Context) (err error) {
+			r, err = l.read(ctx, w.roundID)
+			return cmp.Or(err, r.err())
+		})
 		over = err == nil && r.count == 0 || err != nil && !script.Transient(err)
 		all.mu.Lock()
 		if w.err = err; over {
