@@ -25,8 +25,8 @@ var passedSignals = []os.Signal{
 func endsProgram(s syscall.Signal) bool { return s != unix.SIGWINCH }
 
 // supervise runs a command in a process group of its own, and returns its exit code once nothing of the group is left.
-// lease is the longest that the hold goes without a renewal.
-func supervise(argv, env []string, hold *lock.Hold, lease time.Duration, signals <-chan os.Signal) (code int, err error) {
+// The group is killed margin before the hold expires.
+func supervise(argv, env []string, hold *lock.Hold, margin time.Duration, signals <-chan os.Signal) (code int, err error) {
 	guard, err := startGuard()
 	if err != nil {
 		return 0, err
@@ -42,7 +42,6 @@ func supervise(argv, env []string, hold *lock.Hold, lease time.Duration, signals
 		return 0, err
 	}
 
-	margin := min(lease/10, 250*time.Millisecond)
 	timeLeft := func() time.Duration { return time.Until(hold.Expiry()) - margin }
 	guard.allow(group, timeLeft())
 	if hold.Context().Err() != nil {

@@ -79,6 +79,7 @@ func Main(args []string) int {
 var flagNames = strings.NewReplacer(
 	"Config.MaxLease", "--max-lease", "MaxLease", "--max-lease", "Config.Lease", "--lease",
 	"Config.Prefix", "--prefix", "Config.Label", "--label", "Config.AtLeast", "--at-least", "Config.AtMost", "--at-most",
+	"or 0 for no limit", "or leave the flag out for no limit",
 )
 
 // hidePasswords takes out of text each argument that is a URL and may hold a password, all but its scheme.

@@ -136,8 +136,7 @@ func (f *runFlags) run(ctx context.Context, name string, argv []string) error {
 	}
 
 	env := append(os.Environ(), "REDLATCH_TOKEN="+strconv.FormatInt(hold.Token(), 10))
-	lease := cmp.Or(f.config.Lease, min(lock.DefaultLease, clients[0].MaxLease()))
-	code, err := supervise(argv, env, hold, min(lease, cmp.Or(f.config.AtMost, lease)), signals)
+	code, err := supervise(argv, env, hold, killMargin(f.config, clients[0].MaxLease()), signals)
 
 	if err := hold.Unlock(ctx); errors.Is(err, lock.ErrLost) {
 		why := strings.ReplaceAll(err.Error(), "AtMost", "--at-most")
@@ -149,6 +148,13 @@ func (f *runFlags) run(ctx context.Context, name string, argv []string) error {
 		return &exitError{code: code}
 	}
 	return err
+}
+
+// killMargin is how long before the lock is free the command is killed. It is at most half of the warning that a hold's
+// context gives, so that SIGTERM comes first.
+func killMargin(config lock.Config, maxLease time.Duration) time.Duration {
+	lease := cmp.Or(config.Lease, min(lock.DefaultLease, maxLease))
+	return min(lease/10, cmp.Or(config.AtMost, lease)/10, 250*time.Millisecond)
 }
 
 func (f *runFlags) acquire(ctx context.Context, way lockWay, name string) (*lock.Hold, error) {

@@ -9,8 +9,10 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redlatch/redlatch/internal/redistest"
+	"github.com/redlatch/redlatch/lock"
 )
 
 // occupy returns once a command is running under the lock. It ends when it gets a line.
@@ -102,6 +104,23 @@ func TestRunKeepsTheLockAtMostAndAtLeast(t *testing.T) {
 	}
 	execute(t, s.URL(), "locks", "release", "job").want(t, 0, "Released job")
 	tryScript(t, s.URL()).want(t, 0)
+}
+
+// A margin above a fifth of the hold's time would kill the command with no SIGTERM, and while its lock is still good.
+func TestKillMarginShrinksWithTheHoldsTime(t *testing.T) {
+	t.Parallel()
+	const ms = time.Millisecond
+	for _, c := range []struct{ lease, atMost, maxLease, want time.Duration }{
+		{maxLease: time.Minute, want: 250 * ms},
+		{maxLease: time.Second, want: 100 * ms},
+		{atMost: 100 * ms, maxLease: time.Minute, want: 10 * ms},
+		{lease: 5 * time.Second, atMost: time.Second, maxLease: time.Minute, want: 100 * ms},
+		{lease: 500 * ms, atMost: time.Hour, maxLease: time.Minute, want: 50 * ms},
+	} {
+		if got := killMargin(lock.Config{Lease: c.lease, AtMost: c.atMost}, c.maxLease); got != c.want {
+			t.Errorf("%+v: got %v", c, got)
+		}
+	}
 }
 
 func TestRunOnAQuorum(t *testing.T) {

@@ -35,8 +35,8 @@ func (f *serverFlags) register(root *cobra.Command) {
 	flags.DurationVar(&f.maxLease, "max-lease", redlatch.DefaultMaxLease, "longest lease of any client of the prefix")
 }
 
-// nextURL finds where another URL starts in the variable. Commas belong to URLs, and so may the spaces in a socket's path.
-var nextURL = regexp.MustCompile(`\s+([\w+]+://)`)
+// nextURL finds where another URL starts in a list. Any other comma or space belongs to a URL: its hosts, or a socket's path.
+var nextURL = regexp.MustCompile(`[\s,]+([\w+]+://)`)
 
 func (f *serverFlags) givenURLs() []string {
 	if len(f.urls) > 1 || len(f.urls) == 1 && f.urls[0] != "" {
