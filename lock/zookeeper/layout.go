@@ -81,6 +81,9 @@ func (n node) blocker(queue []node) (nearest node, found bool) {
 
 // prepareRoot creates the root if need be, and checks that this client may use it.
 func (s *session) prepareRoot() error {
+	if err := s.checkAncestors(); err != nil {
+		return err
+	}
 	data, stat, err := s.conn.Get(s.Root)
 	switch {
 	case errors.Is(err, zk.ErrNoNode):
@@ -103,6 +106,20 @@ func (s *session) prepareRoot() error {
 		return err
 	}
 	return s.prepareRoot()
+}
+
+// checkAncestors refuses a root inside another, whose clients would take it for a lock's folder and overwrite its data.
+func (s *session) checkAncestors() error {
+	for above := path.Dir(s.Root); above != "/"; above = path.Dir(above) {
+		data, _, err := s.conn.Get(above)
+		if err := unless(err, zk.ErrNoNode, zk.ErrNoAuth); err != nil {
+			return err
+		}
+		if strings.HasPrefix(string(data), formatName) {
+			return refusef("%s lies in %s, which is the root of other locks; use a Config.Root outside it", s.Root, above)
+		}
+	}
+	return nil
 }
 
 func (s *session) createPath(at string, data []byte) error {

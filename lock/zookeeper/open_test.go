@@ -26,21 +26,35 @@ func TestTheGrantedTimeoutBoundsTheLease(t *testing.T) {
 }
 
 func TestARootMustBeOurs(t *testing.T) {
-	s := newSite(t)
+	s, base := newSite(t), newRoot()
 	for path, data := range map[string]string{"/newer": "redlatch-locks 2", "/text": "hello", "/parent/child": "", "/empty": ""} {
-		expect.Nil(t, s.session().createPath(s.root+path, []byte(data)))
+		expect.Nil(t, s.session().createPath(base+path, []byte(data)))
 	}
 	for path, want := range map[string]string{"/newer": "newer format", "/text": "other data", "/parent": "other data"} {
-		_, err := Open(expect.Patient(t), []string{shared.addr}, Config{Root: s.root + path})
+		_, err := Open(expect.Patient(t), []string{shared.addr}, Config{Root: base + path})
 		expect.Text(t, err, want)
 	}
-	connect(t, Config{Root: s.root + "/empty"}, lock.Config{}, shared.addr).Take("x")
-	connect(t, Config{Root: s.root + "/empty"}, lock.Config{}, shared.addr).WantBusy("x")
+	connect(t, Config{Root: base + "/empty"}, lock.Config{}, shared.addr).Take("x")
+	connect(t, Config{Root: base + "/empty"}, lock.Config{}, shared.addr).WantBusy("x")
+}
+
+// The inner root would be the folder of one of the outer's locks.
+func TestARootCannotLieInAnother(t *testing.T) {
+	s := newSite(t)
+	expect.Nil(t, s.session().createPath(s.root+"/empty", nil))
+	for _, path := range []string{"/shop", "/shop/locks", "/empty"} {
+		client, err := Open(expect.Patient(t), []string{shared.addr}, Config{Root: s.root + path})
+		if err == nil {
+			_ = client.Close()
+		}
+		expect.Text(t, err, "lies in "+s.root+",")
+	}
+	expect.Equal(t, "nodes", len(s.children("")), 1)
 }
 
 func TestCredentialsKeepOthersOut(t *testing.T) {
 	s := newSite(t)
-	config := Config{Root: s.root + "/private", User: "shop", Password: "hunter2"}
+	config := Config{Root: newRoot(), User: "shop", Password: "hunter2"}
 	proxy := redistest.NewProxy(t, shared.addr)
 	p := connect(t, config, lock.Config{}, proxy.Addr)
 	h := p.Take("x")
