@@ -78,8 +78,8 @@ func (p *place) renew(op lockstore.Op, start lease.Instant) (lockstore.Verdict, 
 	if err := p.session.prove(); err != nil {
 		return 0, err
 	}
-	// Somebody may have deleted it by hand.
-	if exists, _, err := p.session.conn.Exists(p.path()); !exists {
+	// Somebody may have deleted it by hand. With most errors, the driver says that the node exists.
+	if exists, _, err := p.session.conn.Exists(p.path()); err != nil || !exists {
 		return lockstore.Gone, err
 	}
 	p.keep(start.Add(op.Lease))
