@@ -39,7 +39,7 @@ func (l *Locker) acquire(ctx context.Context, how manner, wants ...want) (*Hold,
 			return nil, b.err
 		}
 	}
-	for ; ; b.from = nil {
+	for inLine := t != nil && t.inLine; ; b.from = nil {
 		h := l.newHold(ctx, wants)
 		h.bound = how == doing
 		var err error
@@ -49,15 +49,22 @@ func (l *Locker) acquire(ctx context.Context, how manner, wants ...want) (*Hold,
 			err = h.take(ctx, how == trying, t)
 		}
 		if err == nil && h.complete() == nil {
+			h.keep()
 			t.lead(h)
 			return h, nil
 		}
 		_ = h.end(nil)
-		_ = h.release(ctx, undoing)
-		if err != nil && !errors.Is(err, errStartOver) {
-			if err = t.failed(ctx, err); err != nil {
-				return nil, err
-			}
+		_ = h.release(ctx)
+		if err == nil || errors.Is(err, errStartOver) {
+			inLine = how != trying
+			continue
+		}
+		if inLine && ctx.Err() == nil && isOutage(err) {
+			err = sitOut(ctx, err)
+		}
+		if err != nil {
+			t.failed(ctx, err)
+			return nil, err
 		}
 	}
 }
@@ -111,6 +118,15 @@ func (h *Hold) complete() error {
 	return h.over()
 }
 
+// keep is for when the call has succeeded. Until then, a release undoes AtLeast.
+func (h *Hold) keep() {
+	for i := 0; i < len(h.stakes) && h.locker.config.AtLeast != 0; i++ {
+		for j := range h.stakes[i].seats {
+			h.stakes[i].seats[j].keep()
+		}
+	}
+}
+
 // reenter enters the stakes that ctx has already, and appends the others to fresh.
 func (h *Hold) reenter(ctx context.Context, try bool, fresh []*stake) ([]*stake, error) {
 	innermost, _ := FromContext(ctx)
@@ -153,13 +169,15 @@ func (h *Hold) takeInOrder(ctx context.Context, stakes []*stake, try bool) error
 		var err error
 		if len(next) == 1 || h.locker.quorum != nil {
 			taken, err = 1, h.takeOne(ctx, next[0], try)
-		} else if taken, err = tryTogether(ctx, next); err != nil && !try {
+		} else if taken, err = tryTogether(ctx, next); err != nil && !try && !errors.Is(err, errSilent) {
 			for _, s := range next[taken:] {
-				s.seats[0].leave(undoing, nil)
+				s.seats[0].leave(unlocking, nil)
 			}
 			step, err = 0, ctx.Err()
 		}
-		if err != nil {
+		if done > 0 && !try && ctx.Err() == nil && isOutage(err) {
+			return errStartOver // and wait for it to pass
+		} else if err != nil {
 			return err
 		}
 		for _, s := range next[:taken] {
@@ -232,7 +250,7 @@ func tryTogether(ctx context.Context, stakes []*stake) (taken int, err error) {
 }
 
 // secure settles the hold's token, and makes sure that later grants of each name get one above it and that many spare ones.
-// It also starts AtMost and AtLeast, which therefore keeps nothing for a caller that never learned of its grant.
+// It also starts AtMost and AtLeast, so a grant to a waiter that has died is not kept.
 func (h *Hold) secure(ctx context.Context, spare int64) error {
 	for i := range h.stakes {
 		token := h.stakes[i].token()

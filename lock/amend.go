@@ -26,6 +26,7 @@ type changes struct {
 	floor      int64
 	keep       time.Duration
 	limit      lease.Instant // AtMost
+	kept       bool          // the call has succeeded, so the release honours keep
 	downgraded bool
 	revision   int32
 	amenders   []amender
@@ -94,11 +95,22 @@ func (s *seat) clears(floor int64) bool {
 	return s.engine.store.reached(c.line, floor)
 }
 
-// limit stops renewals from reaching past the given instant.
+// limit stops renewals from reaching past the given instant. A quorum's seat that has had no grant yet leaves.
 func (s *seat) limit(at lease.Instant) {
 	s.engine.mu.Lock()
 	defer s.engine.mu.Unlock()
 	if c := s.held.Load(); c != nil {
 		c.change().limit = at
+	} else if s.mailbox != nil {
+		s.engine.withdraw(s, errWithdrawn)
+	}
+}
+
+// keep makes the release honour AtLeast.
+func (s *seat) keep() {
+	s.engine.mu.Lock()
+	defer s.engine.mu.Unlock()
+	if s.seated {
+		s.claim.change().kept = true
 	}
 }

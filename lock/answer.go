@@ -14,7 +14,7 @@ type verdict int64
 const (
 	succeeded verdict = iota
 	granted           // with the first token, and how many there are
-	busy              // with the time that the holder, or the pause, has left, and 1 if others are in line
+	busy              // with the time that the holder, or the pause, has left, and 1 if others are in line or 2 if it is kept
 	again
 	gone
 	forced
@@ -105,7 +105,9 @@ func (e *engine) wait(op operation, ans answer, now lease.Instant) {
 	switch {
 	case ans.pause != 0:
 		c.busy = pauseError{left, ans.pause}
-	case ans.b != 0:
+	case ans.b == 2:
+		c.busy = pauseError{left: left}
+	case ans.b == 1:
 		c.busy = errQueued
 	default:
 		c.busy = ErrLocked

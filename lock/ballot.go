@@ -21,8 +21,8 @@ type ballot struct {
 	granted, busy, failed int
 	refusals              int     // failures that are no outage
 	open                  servers // that granted, or have a holder
-	paused                servers
-	queued                bool // others are in line on one of them
+	paused                servers // or that keep the lock for long, perhaps alone
+	queued                bool    // others are in line on one of them
 	whyBusy               error
 	outage, refusal       error
 }

@@ -83,6 +83,14 @@ type place struct {
 
 func (c *claim) placeLength() time.Duration { return min(c.line.lease, waiterTimeout) }
 
+// longestRecord is how long the server may have a record that c's release would remove.
+func (c *claim) longestRecord() time.Duration {
+	if all := c.changed(); !all.kept {
+		return max(c.line.lease, all.keep)
+	}
+	return c.line.lease
+}
+
 func (c *claim) heartbeat() time.Duration { return c.placeLength() / 3 }
 
 func (c *claim) setTerm(term lease.Term) {
@@ -196,7 +204,7 @@ func (e *engine) ring(c *claim, now lease.Instant) {
 		e.refuseAll(c.line, cmp.Or(c.failure, errSilent))
 		e.dropIfUnwanted(c.line, now)
 		return
-	case c.phase == releasing && now.Sub(c.since) > c.line.lease+acquireWindow:
+	case c.phase == releasing && now.Sub(c.since) > c.longestRecord()+acquireWindow:
 		e.finish(c, unconfirmed(cmp.Or(c.failure, errSilent))) // whatever Redis had has lapsed
 		return
 	case c.phase == releasing && impatient:

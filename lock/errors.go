@@ -51,13 +51,16 @@ var (
 	errForeign = errors.New("lock: a key that this call needs holds other data or a newer format; use another prefix, or upgrade Redlatch")
 )
 
-// pauseError is ErrLocked while grants are paused.
+// pauseError is ErrLocked while grants are paused, or with no cause, while a lock is kept for longer than any lease.
 type pauseError struct {
 	left  time.Duration
 	cause epoch.Cause
 }
 
 func (p pauseError) Error() string {
+	if p.cause == 0 {
+		return fmt.Sprintf("%v, for at least another %v", ErrLocked, p.left.Round(time.Second))
+	}
 	return fmt.Sprintf("%v, perhaps: %v, so no lock is granted for another %v", ErrLocked, p.cause, p.left.Round(time.Millisecond))
 }
 

@@ -88,24 +88,24 @@ func (h *Hold) Unlock(ctx context.Context) error {
 	if t := h.team.Load(); t != nil && t.pass(h) {
 		return nil
 	}
-	return h.release(ctx, unlocking)
+	return h.release(ctx)
 }
 
 // discard releases without waiting.
 func (h *Hold) discard() {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
-	_ = h.release(ctx, unlocking)
+	_ = h.release(ctx)
 }
 
 // release gives up the stakes of a hold that has ended, the first time that it is called.
-func (h *Hold) release(ctx context.Context, how parting) error {
+func (h *Hold) release(ctx context.Context) error {
 	var one [1]round
 	rounds := one[:0]
 	unneeded := h.leave(make([]*stake, 0, 1))
 	for _, s := range unneeded {
 		if root := s.free(); root != nil {
-			rounds = append(rounds, root.vacate(how))
+			rounds = append(rounds, root.vacate())
 		}
 	}
 	if h.team.Load() != nil && unneeded != nil {

@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/backoff"
 	"github.com/redlatch/redlatch/internal/script"
@@ -51,7 +49,7 @@ func NewQuorum(ctx context.Context, clients []*redlatch.Client, config Config) (
 		if err != nil {
 			return nil, err
 		}
-		m := &member{tables: t, position: i, address: addressOf(client.Redis())}
+		m := &member{tables: t, position: i, address: t.client.Settings().Address()}
 		for _, other := range q.members {
 			if other.tables == t || other.address == m.address && m.address != "" {
 				return nil, sameServer(other, m)
@@ -76,14 +74,6 @@ func NewQuorum(ctx context.Context, clients []*redlatch.Client, config Config) (
 		return nil, err
 	}
 	return l, nil
-}
-
-// addressOf returns nothing for a Sentinel or Cluster client, whose address is not that of a primary.
-func addressOf(rdb redis.UniversalClient) string {
-	if plain, ok := rdb.(*redis.Client); ok && strings.ContainsAny(plain.Options().Addr, ":/") {
-		return plain.Options().Addr
-	}
-	return ""
 }
 
 func sameServer(a, b *member) error {

@@ -22,6 +22,8 @@ const (
 	// standOff is the longest that a waiter keeps its gate without a majority. Waiters that differ on which servers work have
 	// different gates, and may each have a minority.
 	standOff = 600 * time.Millisecond
+	// runOff, and a few round trips, is how long a try waits after a split vote.
+	runOff = 100 * time.Millisecond
 )
 
 // quorum takes a stake's seats on a majority of its members. Each seat is an ordinary hold on its server, renewed and lost as
@@ -37,27 +39,72 @@ type quorum struct {
 }
 
 func (q *quorum) take(ctx context.Context, s *stake, try bool) error {
+	if try {
+		return q.try(ctx, s)
+	}
 	for inLine := false; ; inLine = true {
-		b, err := q.tryAll(ctx, s)
-		switch {
-		case err == nil || try || ctx.Err() != nil:
-			return err
-		case errors.Is(err, ErrLocked):
-			s.vacate(undoing)
-			if err := q.wait(ctx, s, q.choose(s.name, cmp.Or(b.open, b.paused))); !errors.Is(err, errStartOver) {
-				return err
-			}
-			s.vacate(undoing)
-		case inLine && isOutage(err):
-			s.vacate(undoing)
-			if err := sitOut(ctx, err); err != nil {
-				return err
-			}
-		default:
+		var err error
+		if s.intent == takingOver {
+			err = q.takeOver(ctx, s)
+		} else if b, tried := q.tryAll(ctx, s); errors.Is(tried, ErrLocked) {
+			s.vacate()
+			err = q.wait(ctx, s, q.choose(s.name, cmp.Or(b.open, b.paused)))
+		} else {
+			err = tried
+		}
+		if inLine && ctx.Err() == nil && isOutage(err) {
+			s.vacate()
+			err = cmp.Or(sitOut(ctx, err), errStartOver)
+		}
+		if !errors.Is(err, errStartOver) {
 			return err
 		}
+		s.vacate()
 	}
 }
+
+// try settles a split vote, in which each caller would think that another has won: the one that got the gate waits a moment for
+// the others to let go.
+func (q *quorum) try(ctx context.Context, s *stake) error {
+	began := lease.Now()
+	b, err := q.tryAll(ctx, s)
+	if !errors.Is(err, ErrLocked) || b.queued || b.open.count() < q.majority() {
+		return err
+	}
+	gate := q.choose(s.name, b.open)
+	if s.seats[gate].held.Load() == nil {
+		return err
+	}
+	moment, cancel := context.WithTimeout(ctx, runOff+4*lease.Now().Sub(began))
+	defer cancel()
+	if s.vacate(); q.wait(moment, s, gate) != nil {
+		return cmp.Or(ctx.Err(), err)
+	}
+	return nil
+}
+
+// takeOver goes to the head of every queue, so it needs no gate. Only another takeover can split the vote.
+func (q *quorum) takeOver(ctx context.Context, s *stake) error {
+	s.newSeats(false)
+	r, b, until := newRound(len(q.members)), ballot{}, lease.Instant(0)
+	prompt, stalled := q.roll()
+	q.ask(s, &r, prompt|stalled, s.kind)
+	err := q.gather(ctx, &r, &b, func() bool {
+		if b.granted > 0 && until == 0 {
+			until = standOffEnd()
+		}
+		return b.granted >= q.majority() || b.granted+r.pending.count() < q.majority() || until != 0 && lease.Now() > until
+	})
+	switch {
+	case err != nil || b.granted >= q.majority():
+		return err
+	case b.granted+r.pending.count() < q.majority():
+		return q.unavailable(b)
+	}
+	return errStartOver
+}
+
+func standOffEnd() lease.Instant { return lease.Now().Add(backoff.Length(standOff, standOff, 0)) }
 
 // ask has the seats on some servers join their lines.
 func (q *quorum) ask(s *stake, r *round, which servers, asked *kind) {
@@ -134,7 +181,7 @@ func (q *quorum) choose(name string, among servers) int {
 // wait queues at the gate, and then on the other servers.
 func (q *quorum) wait(ctx context.Context, s *stake, gate int) error {
 	s.newSeats(false)
-	r, asked := newRound(len(q.members)), &kind{s.share, s.intent + forQuorum}
+	r, asked := newRound(len(q.members)), &kind{s.share, forQuorum}
 	q.ask(s, &r, 1<<gate, asked)
 	if err := q.pass(ctx, r.box, &s.seats[gate]); err != nil {
 		return err
@@ -143,7 +190,7 @@ func (q *quorum) wait(ctx context.Context, s *stake, gate int) error {
 	prompt, stalled := q.roll()
 	r.pending = 0
 	q.ask(s, &r, (prompt|stalled)&^(1<<gate), asked)
-	b, until := ballot{granted: 1}, lease.Now().Add(backoff.Length(standOff, standOff, 0))
+	b, until := ballot{granted: 1}, standOffEnd()
 	if err := q.gather(ctx, &r, &b, func() bool { return b.granted >= q.majority() || lease.Now() > until }); err != nil {
 		return err
 	}

@@ -133,19 +133,12 @@ func (t *team) lead(h *Hold) {
 	}
 }
 
-// failed takes the error of the goroutine that asked. It returns nil if that should ask again.
-func (t *team) failed(ctx context.Context, err error) error {
-	if t != nil && t.inLine && ctx.Err() == nil && isOutage(err) {
-		if err = sitOut(ctx, err); err == nil {
-			return nil
-		}
-	}
+// failed takes the error of the goroutine that asked, which is that of all unless its own context has ended.
+func (t *team) failed(ctx context.Context, err error) {
 	if ctx.Err() != nil {
-		t.moveOn(nil)
-	} else {
-		t.moveOn(err)
+		err = nil
 	}
-	return err
+	t.moveOn(err)
 }
 
 // moveOn has the next in the team ask the servers, or with an error, sends all away.

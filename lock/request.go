@@ -119,7 +119,7 @@ func (r *request) add(op operation, earlier []operation) {
 		if c.unanswered > 0 {
 			what, ticket = opCancel, cancelTicket(ticket, c.deadline)
 		}
-		if c.changed().keep != 0 || c.line.intent.imports() {
+		if c.changed().kept || c.line.intent.imports() {
 			what = opKeep
 		}
 	}

@@ -81,7 +81,6 @@ type parting uint8
 
 const (
 	unlocking   parting = iota
-	undoing             // an acquire that has failed, which keeps nothing
 	handingOver         // to another process, with no release
 )
 
@@ -101,9 +100,6 @@ func (s *seat) leave(how parting, box mailbox) (promised bool) {
 	c.holders.remove(s)
 	s.seated = false
 	s.held.Store(nil)
-	if how == undoing && c.changes != nil {
-		c.changes.keep = 0
-	}
 
 	switch {
 	case c.holders.count > 0:

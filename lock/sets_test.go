@@ -4,6 +4,7 @@ import (
 	"context"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/keyspace"
@@ -152,4 +153,41 @@ func TestLargestSet(t *testing.T) {
 	expect.Equal(t, "locks", len(expect.Must(b.inspector.List(expect.Patient(t)))), lock.MaxNames)
 	a.unlock(h)
 	expect.Equal(t, "locks left", len(expect.Must(b.inspector.List(expect.Patient(t)))), 0)
+}
+
+// Tokens of one turn are consecutive, so the set's, which is that of its later name, lies beyond them. The table's clock is
+// past it already, so no renewal has to raise it.
+func TestTurnEndsWithASetWhoseTokenIsBeyondIt(t *testing.T) {
+	t.Parallel()
+	a, b, _, _ := pair(t, long)
+	second := "b"
+	for keyspace.ShardOf(second) != keyspace.ShardOf("a") {
+		second += "b"
+	}
+	for range 5 {
+		h := b.lock("a")
+		set := locktest.Start(func() (*lock.Hold, error) {
+			h := expect.Must(a.LockAll(expect.Patient(t), "a", second))
+			return h, h.Unlock(expect.Patient(t))
+		})
+		b.awaitWaiters("a", 1)
+		single := a.as(locktest.Writer).Later(expect.Patient(t), "a")
+		single.WantWaiting(t)
+		b.unlock(h)
+		wantHigher(t, single.Granted(t).Token(), set.Granted(t).Token())
+		a.unlock(single.Granted(t))
+	}
+}
+
+func TestSetThatHasBeenInLineWaitsThroughAnOutage(t *testing.T) {
+	t.Parallel()
+	a, b, proxy, _ := pair(t, short)
+	h := b.lock("b")
+	set := a.lockAllLater(expect.Patient(t), "a", "b")
+	b.awaitWaiters("b", 1)
+	proxy.Cut()
+	time.Sleep(short + 6*time.Second) // "a" lapses, and asking for it anew fails
+	proxy.Heal()
+	b.unlock(h)
+	set.Granted(t)
 }

@@ -2,11 +2,13 @@ package lock
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/lease"
 )
 
@@ -72,7 +74,7 @@ func (s *stake) arm() {
 	s.check(errLapsed)
 }
 
-// check loses the hold, and those inside it, if too few seats are left.
+// check loses the hold, and those inside it, if too few seats are left, or any of their clients is closed.
 func (s *stake) check(cause error) {
 	if !s.armed.Load() {
 		return
@@ -83,7 +85,7 @@ func (s *stake) check(cause error) {
 			holding++
 		}
 	}
-	if holding < s.majority() {
+	if holding < s.majority() || errors.Is(cause, redlatch.ErrClosed) {
 		s.lose(cause)
 	}
 }
@@ -139,10 +141,10 @@ func (s *stake) end() lease.Instant {
 }
 
 // vacate has every seat leave.
-func (s *stake) vacate(how parting) round {
+func (s *stake) vacate() round {
 	r := newRound(len(s.seats))
 	for i := range s.seats {
-		if s.seats[i].leave(how, r.box) {
+		if s.seats[i].leave(unlocking, r.box) {
 			r.expect(i)
 		}
 	}

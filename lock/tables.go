@@ -169,7 +169,7 @@ func (t *tables) Message(payload string) {
 	}
 }
 
-// Subscribed has every waiter ask again, because a notice may have been missed.
+// Subscribed has every waiter ask again, and every holder renew, because a notice may have been missed.
 func (t *tables) Subscribed(live bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -181,6 +181,8 @@ func (t *tables) Subscribed(live bool) {
 	for _, c := range t.schedule.Items() {
 		if c.phase == asking && c.recorded {
 			t.send(c, now)
+		} else if c.phase == holding && live {
+			t.refreshSoon(c, now)
 		}
 	}
 }

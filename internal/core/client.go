@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"reflect"
+	"strings"
 	"sync"
 	"time"
 
@@ -35,6 +36,14 @@ type Settings struct {
 func (s *Settings) OneServer() bool {
 	_, plain := s.Redis.(*redis.Client)
 	return plain
+}
+
+// Address returns where a plain client connects to, or nothing for Sentinel and Cluster.
+func (s *Settings) Address() string {
+	if plain, ok := s.Redis.(*redis.Client); ok && strings.ContainsAny(plain.Options().Addr, ":/") {
+		return plain.Options().Addr
+	}
+	return ""
 }
 
 // Client has no exported field, because redlatch.Client is defined as this struct.

@@ -12,6 +12,7 @@ local reply = {'0', format('%d', math.max(epoch.opens - now, 0))}
 
 local function report(field, entry)
   if entry and (entry.state == CANCELLED or ends(entry) <= now) then return end
+  if entry and entry.state == HELD and entry.stamp + entry.lease <= now then entry.state = KEPT end
   local at = #reply
   reply[at + 1], reply[at + 2], reply[at + 3] = sub(lockFieldOf(field), 2), entry and entry.state or '?', entry and entry.ticket or ''
   for i, number in ipairs(entry and {entry.token, math.max(now - entry.token, 0), ends(entry) - now} or {0, 0, 0}) do

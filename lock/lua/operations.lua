@@ -10,17 +10,18 @@ local function isLive(holder)
 end
 
 local function confirm(lock, holder)
-  holder.stamp = now
+  if not find(holder.marks, ',e', 1, true) then holder.stamp = now end
   saveHolder(lock, holder)
   return GRANTED, holder.token, holder.count
 end
 
--- busy says how long it may be until something lapses, and 1 if others are in line.
+-- busy says how long it may be until something lapses; and 1 if others are in line, or 2 if it is kept for longer than any lease.
 local function busy(lock)
   local holder, sharers = lock.holder, lock.sharers
   if paused then return BUSY, epoch.opens - now end
   if not holder and not sharers then return AGAIN end  -- dead waiters are left to remove
   local soonest = math.min(holder and ends(holder) or sharers.due, sharers and sharers.due or ends(holder))
+  if soonest - now > maxLease and holder and holder.kept then return BUSY, soonest - now, 2 end
   return BUSY, soonest - now, (lock.first ~= NOBODY or holder and find(holder.marks, ',q', 1, true)) and 1 or 0
 end
 
@@ -43,13 +44,13 @@ local function acquire(lock, ticket, mayWait)
   local place = (lock.first ~= NOBODY or lock.wary > now) and readNode(lock, me.id)
   if late or place and place.state == CANCELLED then return AGAIN end
   if mine and (paused or ends(mine) > now) then return busy(lock) end
-  if mine then vacate(lock, mine) end
 
   local exporter = me.marks ~= '' and match(me.marks, ',a(%x+)')
-  if exporter then return adopt(lock, me, exporter) end
   -- A place may have been cut off by damage.
   if place and (place.state ~= WAITING or place.previous == NOBODY and lock.first ~= me.id) then place = nil end
-  if full and not place then return FULL end
+  if full and not place and not exporter then return FULL end
+  if mine then vacate(lock, mine) end
+  if exporter then return adopt(lock, me, exporter) end
   if place then
     place.ticket, place.stamp = ticket, now
     saveNode(lock, place)
@@ -98,6 +99,8 @@ local function release(lock, ticket, keep)
   if holder and keep and holder.kept and holder.kept > now then
     holder.state, holder.stamp = KEPT, 0
     saveHolder(lock, holder)
+    local first = readNode(lock, lock.first)
+    if first then tell(lock, first, 0, 0, 1) end  -- it may be asleep until the lease would have ended
   elseif holder then
     vacate(lock, holder)
   end

@@ -1,0 +1,103 @@
+package lock_test
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redlatch/redlatch"
+	"github.com/redlatch/redlatch/internal/expect"
+	"github.com/redlatch/redlatch/internal/locktest"
+	"github.com/redlatch/redlatch/internal/redistest"
+	"github.com/redlatch/redlatch/lock"
+)
+
+func (m *member) locker(t *testing.T, config lock.Config) *lock.Locker {
+	return expect.Must(lock.NewQuorum(expect.Patient(t), m.clients, config))
+}
+
+func TestQuorumTakeoverHasOnePlaceInEachQueue(t *testing.T) {
+	t.Parallel()
+	q := startQuorum(t, long)
+	h, taker := q.join(t).Take("job"), q.connect(t).locker(t, lock.Config{})
+	takeover := locktest.Start(func() (*lock.Hold, error) { return taker.Takeover(expect.Patient(t), "job") })
+	awaitLoss(t, h)
+	for _, observer := range q.observers {
+		if waiters := len(observer.status("job").Waiters); waiters > 1 {
+			t.Errorf("%d wait", waiters)
+		}
+	}
+	expect.Is(t, h.Unlock(expect.Patient(t)), lock.ErrLost)
+	wantHigher(t, takeover.Granted(t).Token(), h.Token())
+}
+
+// With this many names, the server is the first choice of gate for some.
+func TestQuorumWaitsAtNoServerThatKeepsALockAlone(t *testing.T) {
+	t.Parallel()
+	q := startQuorum(t, 2*short)
+	keeper, holder, waiter := q.observers[0].with(lock.Config{AtLeast: time.Hour}), q.join(t), q.join(t)
+	for _, name := range expect.Numbered("job", 20) {
+		keeper.cycle(name)
+		h := holder.Take(name)
+		next := waiter.Later(expect.Patient(t), name)
+		next.WantWaiting(t)
+		holder.Unlock(h)
+		waiter.Unlock(next.Granted(t))
+	}
+}
+
+func TestQuorumGrantThatComesLateIsNotRenewedPastAtMost(t *testing.T) {
+	t.Parallel()
+	q := startQuorum(t, 2*short)
+	m := q.join(t)
+	timed := m.locker(t, lock.Config{AtMost: time.Hour})
+	m.Cycle("warm-up")
+	reply := m.links[0].Once(redistest.HoldReply, "Ljob")
+	h := expect.Must(timed.Lock(expect.Patient(t), "job"))
+	reply.Release()
+	redistest.Eventually(t, "the late grant is given back", func() bool { return q.observers[0].status("job").Holder == nil })
+	wantLive(t, h)
+}
+
+func TestClosingOneClientOfAQuorumEndsItsHolds(t *testing.T) {
+	t.Parallel()
+	m, working := startQuorum(t, long).join(t), make(chan struct{})
+	done := make(chan error, 1)
+	go func() {
+		done <- m.Do(expect.Patient(t), "job", func(ctx context.Context) error {
+			close(working)
+			<-ctx.Done()
+			return nil
+		})
+	}()
+	expect.Event(t, working)
+	expect.Nil(t, m.close())
+	expect.Is(t, expect.Event(t, done), redlatch.ErrClosed)
+}
+
+// Each reaches its own two servers first, and the fifth is down.
+func TestOneOfTheTriesThatSplitAQuorumWins(t *testing.T) {
+	t.Parallel()
+	q := startQuorum(t, long)
+	rivals := []*member{q.join(t, 4), q.join(t, 4)}
+	for i, m := range rivals {
+		m.Cycle("warm-up")
+		m.each(func(link *redistest.Proxy) { link.Delay(200 * time.Millisecond) }, 2*i, 2*i+1)
+	}
+	var winners atomic.Int64
+	var wg sync.WaitGroup
+	for _, m := range rivals {
+		wg.Go(func() {
+			if _, err := m.Try(expect.Patient(t), "job"); err == nil {
+				winners.Add(1)
+			} else if !errors.Is(err, lock.ErrLocked) {
+				t.Error(err)
+			}
+		})
+	}
+	wg.Wait()
+	expect.Equal(t, "winners", winners.Load(), 1)
+}
