@@ -13,57 +13,72 @@ import (
 	"github.com/redlatch/redlatch/internal/lease"
 )
 
-// manner is which kind of call acquires.
-type manner uint8
+// call is how a call acquires.
+type call struct {
+	try    bool
+	bound  bool  // Do
+	inLine bool  // the servers have answered before, so it waits through an outage
+	team   *team // for which it asks
+}
 
-const (
-	waiting manner = iota
-	trying
-	doing
+var (
+	waiting = call{}
+	trying  = call{try: true}
+	doing   = call{bound: true}
 )
 
 // errStartOver says that something was lost before the whole was there.
 var errStartOver = errors.New("lock: start over")
 
 // acquire takes wants that are sorted by name, and have none twice.
-func (l *Locker) acquire(ctx context.Context, how manner, wants ...want) (*Hold, error) {
+func (l *Locker) acquire(ctx context.Context, c call, wants ...want) (h *Hold, err error) {
 	for _, w := range wants {
 		if err := l.check(w); err != nil {
 			return nil, err
 		}
 	}
-	var t *team
-	var b baton
-	if how != trying && l.relays(ctx, wants) {
-		if t, b = l.relay.join(ctx, wants); b.err != nil {
-			return nil, b.err
+	if !c.try && l.relays(ctx, wants) {
+		h, err = l.acquireInTeam(ctx, c, wants)
+	} else {
+		h, err = l.acquireAlone(ctx, c, wants)
+	}
+	// A single seat reports the failures of its own claim.
+	if err != nil && err == ctx.Err() && len(wants)*len(l.engines) > 1 && l.isCutOff() { //nolint:errorlint // not one that wraps it
+		err = fmt.Errorf("%w: %w", err, errSilent)
+	}
+	return h, err
+}
+
+// isCutOff reports whether too many servers have been silent for a while.
+func (l *Locker) isCutOff() bool {
+	answering, now := 0, lease.Now()
+	for _, e := range l.engines {
+		if e.silence(now) < gateCheck {
+			answering++
 		}
 	}
-	for inLine := t != nil && t.inLine; ; b.from = nil {
+	return answering <= len(l.engines)/2
+}
+
+func (l *Locker) acquireAlone(ctx context.Context, c call, wants []want) (*Hold, error) {
+	for {
 		h := l.newHold(ctx, wants)
-		h.bound = how == doing
-		var err error
-		if b.from != nil {
-			h.inherit(b.from, b.from.token+1)
-		} else {
-			err = h.take(ctx, how == trying, t)
-		}
+		h.bound = c.bound
+		err := h.take(ctx, c)
 		if err == nil && h.complete() == nil {
 			h.keep()
-			t.lead(h)
 			return h, nil
 		}
 		_ = h.end(nil)
 		_ = h.release(ctx)
 		if err == nil || errors.Is(err, errStartOver) {
-			inLine = how != trying
+			c.inLine = !c.try
 			continue
 		}
-		if inLine && ctx.Err() == nil && isOutage(err) {
+		if c.inLine && ctx.Err() == nil && isOutage(err) {
 			err = sitOut(ctx, err)
 		}
 		if err != nil {
-			t.failed(ctx, err)
 			return nil, err
 		}
 	}
@@ -80,18 +95,18 @@ func (l *Locker) newHold(parent context.Context, wants []want) *Hold {
 	return h
 }
 
-func (h *Hold) take(ctx context.Context, try bool, t *team) error {
+func (h *Hold) take(ctx context.Context, c call) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	fresh, err := h.reenter(ctx, try, make([]*stake, 0, 1))
+	fresh, err := h.reenter(ctx, c.try, make([]*stake, 0, 1))
 	if err != nil {
 		return err
 	}
-	if err := h.takeInOrder(ctx, fresh, try); err != nil {
+	if err := h.takeInOrder(ctx, fresh, c.try); err != nil {
 		return err
 	}
-	if err = h.secure(ctx, t.startTurn()); errors.Is(err, ErrLost) {
+	if err = h.secure(ctx, c.team.reserve()); errors.Is(err, ErrLost) {
 		return errStartOver
 	}
 	return err

@@ -52,7 +52,7 @@ func (h *Hold) retire() error {
 		return lost
 	}
 	h.left = true
-	h.team.Swap(nil).moveOn(nil)
+	h.team.Swap(nil).moveOn()
 	return nil
 }
 

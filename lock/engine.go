@@ -3,6 +3,7 @@ package lock
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redlatch/redlatch"
@@ -35,6 +36,8 @@ type engine struct {
 	id     string
 	start  func() // starts the background work, on the first acquire
 
+	silentSince atomic.Int64 // the tables' first request since their last reply, as a lease.Instant
+
 	mu         mutex                        // guards the rest, and every line, claim and seat
 	lines      shrinkingMap[lineKey, *line] // that others may join
 	schedule   *lease.Schedule[*claim]      // has every claim that is not finished
@@ -54,6 +57,14 @@ func newEngine(client *core.Client, s store) *engine {
 		s.open()
 	})
 	return e
+}
+
+// silence returns for how long Redis has owed a reply and given none.
+func (e *engine) silence(now lease.Instant) time.Duration {
+	if since := e.silentSince.Load(); since != 0 {
+		return now.Sub(lease.Instant(since))
+	}
+	return 0
 }
 
 // newTicket returns a ticket for c's first acquire, with a new id.

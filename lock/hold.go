@@ -109,7 +109,7 @@ func (h *Hold) release(ctx context.Context) error {
 		}
 	}
 	if h.team.Load() != nil && unneeded != nil {
-		h.team.Swap(nil).moveOn(nil)
+		h.team.Swap(nil).moveOn()
 	}
 	err := h.locker.confirmAll(ctx, rounds)
 	if err != nil && err == ctx.Err() { //nolint:errorlint // not one that wraps it
@@ -151,7 +151,7 @@ func (h *Hold) end(cause error) error {
 	// A lost claim lapses by itself, but any others would be renewed for ever if the holder never unlocked.
 	if first && cause != nil && h.taken.Load() && (len(h.stakes) > 1 || len(h.stakes[0].seats) != 1) {
 		time.AfterFunc(h.locker.terms.lease, h.discard)
-		h.team.Swap(nil).moveOn(nil)
+		h.team.Swap(nil).moveOn()
 	}
 	return cause
 }

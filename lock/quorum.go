@@ -48,7 +48,7 @@ func (q *quorum) take(ctx context.Context, s *stake, try bool) error {
 			err = q.takeOver(ctx, s)
 		} else if b, tried := q.tryAll(ctx, s); errors.Is(tried, ErrLocked) {
 			s.vacate()
-			err = q.wait(ctx, s, q.choose(s.name, cmp.Or(b.open, b.paused)))
+			err = q.wait(ctx, s, b)
 		} else {
 			err = tried
 		}
@@ -71,13 +71,12 @@ func (q *quorum) try(ctx context.Context, s *stake) error {
 	if !errors.Is(err, ErrLocked) || b.queued || b.open.count() < q.majority() {
 		return err
 	}
-	gate := q.choose(s.name, b.open)
-	if s.seats[gate].held.Load() == nil {
+	if s.seats[q.choose(s.name, b.open)].held.Load() == nil {
 		return err
 	}
 	moment, cancel := context.WithTimeout(ctx, runOff+4*lease.Now().Sub(began))
 	defer cancel()
-	if s.vacate(); q.wait(moment, s, gate) != nil {
+	if s.vacate(); q.wait(moment, s, b) != nil {
 		return cmp.Or(ctx.Err(), err)
 	}
 	return nil
@@ -178,12 +177,16 @@ func (q *quorum) choose(name string, among servers) int {
 	return gate
 }
 
-// wait queues at the gate, and then on the other servers.
-func (q *quorum) wait(ctx context.Context, s *stake, gate int) error {
+// wait queues at the gate that a try has shown, and then on the other servers.
+func (q *quorum) wait(ctx context.Context, s *stake, tried ballot) error {
+	gate, pauseBorne := q.choose(s.name, cmp.Or(tried.open, tried.paused)), lease.Now()
+	if tried.open == 0 { // no other gate is better for now
+		pauseBorne = pauseBorne.Add(s.hold.locker.can.MaxLease)
+	}
 	s.newSeats(false)
 	r, asked := newRound(len(q.members)), &kind{s.share, forQuorum}
 	q.ask(s, &r, 1<<gate, asked)
-	if err := q.pass(ctx, r.box, &s.seats[gate]); err != nil {
+	if err := q.pass(ctx, r.box, &s.seats[gate], pauseBorne); err != nil {
 		return err
 	}
 
@@ -200,8 +203,8 @@ func (q *quorum) wait(ctx context.Context, s *stake, gate int) error {
 	return nil
 }
 
-// pass waits for the gate, for as long as that server works.
-func (q *quorum) pass(ctx context.Context, box mailbox, gate *seat) error {
+// pass waits for the gate, for as long as that server works. A pause counts only after the given instant.
+func (q *quorum) pass(ctx context.Context, box mailbox, gate *seat, pauseBorne lease.Instant) error {
 	ticker := time.NewTicker(gateCheck)
 	defer ticker.Stop()
 	for {
@@ -212,7 +215,8 @@ func (q *quorum) pass(ctx context.Context, box mailbox, gate *seat) error {
 			}
 			return nil
 		case <-ticker.C:
-			if gate.hindered() || q.members[gate.index].silence(lease.Now()) > q.hopeless {
+			failing, paused := gate.hindrance()
+			if now := lease.Now(); failing || paused && now > pauseBorne || gate.engine.silence(now) > q.hopeless {
 				return errStartOver
 			}
 		case <-ctx.Done():

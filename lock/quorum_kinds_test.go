@@ -74,18 +74,26 @@ func TestClosingOneClientOfAQuorumEndsItsHolds(t *testing.T) {
 		})
 	}()
 	expect.Event(t, working)
-	expect.Nil(t, m.close())
+	expect.Nil(t, m.clients[0].Close())
 	expect.Is(t, expect.Event(t, done), redlatch.ErrClosed)
 }
 
-// Each reaches its own two servers first, and the fifth is down.
+// Each has been granted on two servers when its other requests arrive, and the fifth server is down.
 func TestOneOfTheTriesThatSplitAQuorumWins(t *testing.T) {
 	t.Parallel()
 	q := startQuorum(t, long)
 	rivals := []*member{q.join(t, 4), q.join(t, 4)}
+	var requests, releases []*redistest.Fault
 	for i, m := range rivals {
 		m.Cycle("warm-up")
-		m.each(func(link *redistest.Proxy) { link.Delay(200 * time.Millisecond) }, 2*i, 2*i+1)
+		m.each(func(link *redistest.Proxy) {
+			requests = append(requests, link.Once(redistest.HoldRequest, "Ljob"))
+		}, 2*i, 2*i+1)
+	}
+	for i, m := range rivals { // nor does either let go before the other has been refused
+		m.each(func(link *redistest.Proxy) {
+			releases = append(releases, link.Once(redistest.HoldRequest, `\$24\r\n[0-9a-f]{24}\r\n[^L]*Ljob`))
+		}, 2-2*i, 3-2*i)
 	}
 	var winners atomic.Int64
 	var wg sync.WaitGroup
@@ -97,6 +105,16 @@ func TestOneOfTheTriesThatSplitAQuorumWins(t *testing.T) {
 				t.Error(err)
 			}
 		})
+	}
+	q.awaitHeld(t, 0, 1, 2, 3)
+	for _, f := range requests {
+		f.Release()
+	}
+	for _, f := range releases {
+		expect.Event(t, f.Struck)
+	}
+	for _, f := range releases {
+		f.Release()
 	}
 	wg.Wait()
 	expect.Equal(t, "winners", winners.Load(), 1)

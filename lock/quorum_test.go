@@ -216,9 +216,16 @@ func TestQuorumCountsNoServerTwiceThatWasDownAtFirst(t *testing.T) {
 	t.Parallel()
 	q := startQuorum(t, long)
 	m := q.connect(t)
+	// In another database, or the two grants would exclude each other.
+	otherDatabase := func(addr string) *peer { return peerOn(t, redis.NewClient(&redis.Options{Addr: addr, DB: 1}), long) }
+	otherDatabase(q.servers[0].Addr).fresh()
+	alias := otherDatabase(m.links[4].Addr)
+	m.clients[4] = alias.client
 	m.links[4].Cut()
 	a := m.as(t, lock.Config{}, locktest.Writer)
 	m.links[4].Redirect(q.servers[0].Addr)
+	m.links[4].Heal()
+	redistest.Eventually(t, "it is found out", func() bool { return alias.log.Count("the same server") > 0 })
 	m.each((*redistest.Proxy).Cut, 2, 3)
 	for range 3 {
 		if _, err := a.Try(expect.Within(t, time.Second), "job"); err == nil {

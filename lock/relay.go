@@ -3,40 +3,44 @@ package lock
 import (
 	"container/list"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/lease"
 )
 
-// relay is to holds of several seats what a line is to one: goroutines of a Locker that want the very same locks form a team,
-// of which one at a time asks the servers. In its turn, the team passes the whole hold on.
+// relay is to holds of several seats what a line is to one. Goroutines of a Locker that wait for the very same locks form a
+// team, which has one place in the servers' queues, and in its turn passes the whole hold on.
 type relay struct {
 	mu    sync.Mutex // guards the teams too
 	teams shrinkingMap[uint64, *team]
 }
 
-// team exists while one of its goroutines asks or holds.
+// team exists while a goroutine of its own asks the servers, or one of its members holds. It does not leave the asking to a
+// member, whose place would end with its context.
 type team struct {
-	relay *relay
-	key   uint64
-	wants []want
+	locker *Locker
+	key    uint64
+	wants  []want
 
-	waiters  list.List // of chan baton
-	inLine   bool      // it has had the locks, so its goroutines wait through an outage
-	passes   int64     // left in this turn
-	turnEnds lease.Instant
+	waiters    list.List          // of chan baton
+	stopAsking context.CancelFunc // of the last time that it asked
+	passes     int64              // left in this turn
+	turnEnds   lease.Instant
 }
 
-// baton is a hold to take over, or an error to return. With neither, the waiter asks the servers.
+// baton is a hold whose seats to take over, or an error.
 type baton struct {
-	from *Hold
-	err  error
+	from  *Hold
+	token int64
+	err   error
 }
 
-// relays reports whether a call may join a team. Only the tables can reserve tokens by a floor.
+// relays reports whether a call may wait in a team. Only the tables can reserve tokens by a floor.
 func (l *Locker) relays(ctx context.Context, wants []want) bool {
 	if len(wants)*len(l.engines) == 1 || !l.can.tables || l.terms.alone {
 		return false
@@ -46,114 +50,170 @@ func (l *Locker) relays(ctx context.Context, wants []want) bool {
 		!slices.ContainsFunc(wants, func(w want) bool { return l.stakeIn(outer, w.name) != nil })
 }
 
-// join waits for the baton. The team is nil after an error, and if other locks have the same key.
-func (r *relay) join(ctx context.Context, wants []want) (*team, baton) {
+// acquireInTeam tries the locks, unless a team waits for them already, and then waits in that.
+func (l *Locker) acquireInTeam(ctx context.Context, c call, wants []want) (*Hold, error) {
 	key := uint64(0)
 	for _, w := range wants {
 		key = xxh3.HashStringSeed(w.name, key)
 	}
-	r.mu.Lock()
-	t := r.teams.get(key)
-	switch {
-	case t == nil:
-		t = &team{relay: r, key: key, wants: slices.Clone(wants)}
-		r.teams.set(key, t)
-		r.mu.Unlock()
-		return t, baton{}
-	case !slices.Equal(t.wants, wants):
-		r.mu.Unlock()
-		return nil, baton{}
-	}
-	next := make(chan baton, 1)
-	place := t.waiters.PushBack(next)
-	r.mu.Unlock()
-
-	var b baton
-	select {
-	case b = <-next:
-	case <-ctx.Done():
-		r.mu.Lock()
-		if len(next) == 0 {
-			t.waiters.Remove(place)
-			next <- baton{err: ctx.Err()}
+	l.relay.mu.Lock()
+	contended := l.relay.teams.get(key) != nil
+	l.relay.mu.Unlock()
+	if !contended {
+		h, err := l.acquireAlone(ctx, call{try: true, bound: c.bound}, wants)
+		if err == nil || errors.Is(err, errSilent) {
+			return h, err
 		}
-		r.mu.Unlock()
-		b = <-next
+		if !errors.Is(err, ErrLocked) {
+			return l.acquireAlone(ctx, c, wants) // which has more patience
+		}
 	}
-	if b.err != nil {
-		return nil, b
+
+	for ctx.Err() == nil {
+		t, place := l.joinTeam(key, wants)
+		if t == nil {
+			return l.acquireAlone(ctx, c, wants)
+		}
+		b := t.await(ctx, place)
+		if b.err != nil {
+			return nil, b.err
+		}
+		h := l.newHold(ctx, wants)
+		h.bound = c.bound
+		h.team.Store(t)
+		if h.inherit(b.from, b.token); h.complete() == nil {
+			return h, nil
+		}
+		h.discard()
 	}
-	return t, b
+	return nil, ctx.Err()
 }
 
-// hand gives b to the first waiter. It needs the mutex.
+// joinTeam returns no team if other locks have the same key.
+func (l *Locker) joinTeam(key uint64, wants []want) (*team, *list.Element) {
+	l.relay.mu.Lock()
+	defer l.relay.mu.Unlock()
+	t := l.relay.teams.get(key)
+	if t == nil {
+		t = &team{locker: l, key: key, wants: slices.Clone(wants)}
+		l.relay.teams.set(key, t)
+		defer t.next()
+	} else if !slices.Equal(t.wants, wants) {
+		return nil, nil
+	}
+	return t, t.waiters.PushBack(make(chan baton, 1))
+}
+
+func (t *team) await(ctx context.Context, place *list.Element) baton {
+	box, _ := place.Value.(chan baton)
+	select {
+	case b := <-box:
+		return b
+	case <-ctx.Done():
+	}
+	t.locker.relay.mu.Lock()
+	defer t.locker.relay.mu.Unlock()
+	if len(box) > 0 {
+		return <-box
+	}
+	if t.waiters.Remove(place); t.waiters.Len() == 0 {
+		t.stopAsking()
+	}
+	return baton{err: ctx.Err()}
+}
+
+// hand gives b to the first waiter. It needs the mutex, as do refuse and next.
 func (t *team) hand(b baton) {
-	next, _ := t.waiters.Remove(t.waiters.Front()).(chan baton)
-	next <- b
+	box, _ := t.waiters.Remove(t.waiters.Front()).(chan baton)
+	box <- b
 }
 
-// startTurn returns how often the hold that is being taken may be passed on, each time with the next token.
-func (t *team) startTurn() int64 {
+func (t *team) refuse(err error) {
+	for t.waiters.Len() > 0 {
+		t.hand(baton{err: err})
+	}
+}
+
+// next asks for another turn, or ends a team in which nobody waits.
+func (t *team) next() {
+	if t.waiters.Len() > 0 {
+		wanted, stop := context.WithCancel(context.Background())
+		t.stopAsking = stop
+		if t.locker.engines[0].client.Go(func(open context.Context) {
+			defer stop()
+			defer context.AfterFunc(open, stop)()
+			t.ask(wanted)
+		}) {
+			return
+		}
+		t.refuse(redlatch.ErrClosed)
+	}
+	t.locker.relay.teams.delete(t.key)
+}
+
+// ask takes the locks and starts a turn.
+func (t *team) ask(ctx context.Context) {
+	h, err := t.locker.acquireAlone(ctx, call{inLine: true, team: t}, t.wants)
+	if err == nil && t.start(h) {
+		return
+	}
+	if err == nil {
+		_ = h.end(nil)
+		h.discard()
+	}
+	t.locker.relay.mu.Lock()
+	defer t.locker.relay.mu.Unlock()
+	if err != nil && ctx.Err() == nil {
+		t.refuse(err)
+	}
+	t.next()
+}
+
+// reserve returns how often the hold that is being taken may be passed on, each time with the next token.
+func (t *team) reserve() int64 {
 	if t == nil {
 		return 0
 	}
-	t.relay.mu.Lock()
-	defer t.relay.mu.Unlock()
-	t.passes, t.turnEnds = int64(min(t.waiters.Len(), turnTokens-1)), 0
+	t.locker.relay.mu.Lock()
+	defer t.locker.relay.mu.Unlock()
+	t.passes = int64(max(min(t.waiters.Len(), turnTokens)-1, 0))
 	return t.passes
 }
 
-// pass gives the seats of a hold that was just unlocked to the next in the team, if the turn lasts.
+// start gives the seats of a new hold to the first waiter, if there still is one.
+func (t *team) start(h *Hold) bool {
+	return h.end(nil) == nil && t.give(h, h.token, func() bool {
+		t.turnEnds = lease.Now().Add(turnLength)
+		return true
+	})
+}
+
+// pass gives the seats of a hold that was just unlocked to the next waiter, if the turn lasts.
 func (t *team) pass(h *Hold) bool {
+	return t.give(h, h.token+1, func() bool {
+		t.passes--
+		return t.passes >= 0 && lease.Now() < t.turnEnds
+	})
+}
+
+func (t *team) give(h *Hold, token int64, inTurn func() bool) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	t.relay.mu.Lock()
-	defer t.relay.mu.Unlock()
-	if h.left || h.unshared() != nil || t.passes == 0 || t.waiters.Len() == 0 || lease.Now() >= t.turnEnds {
+	t.locker.relay.mu.Lock()
+	defer t.locker.relay.mu.Unlock()
+	if h.left || h.unshared() != nil || t.waiters.Len() == 0 || !inTurn() {
 		return false
 	}
 	h.left = true
-	t.passes--
-	t.hand(baton{from: h})
+	t.hand(baton{from: h, token: token})
 	return true
 }
 
-// lead makes h the team's hold.
-func (t *team) lead(h *Hold) {
-	if t == nil {
-		return
-	}
-	t.relay.mu.Lock()
-	if t.inLine = true; t.turnEnds == 0 {
-		t.turnEnds = lease.Now().Add(turnLength)
-	}
-	t.relay.mu.Unlock()
-	if h.team.Store(t); h.over() != nil {
-		h.team.Swap(nil).moveOn(nil)
-	}
-}
-
-// failed takes the error of the goroutine that asked, which is that of all unless its own context has ended.
-func (t *team) failed(ctx context.Context, err error) {
-	if ctx.Err() != nil {
-		err = nil
-	}
-	t.moveOn(err)
-}
-
-// moveOn has the next in the team ask the servers, or with an error, sends all away.
-func (t *team) moveOn(err error) {
-	if t == nil {
-		return
-	}
-	t.relay.mu.Lock()
-	defer t.relay.mu.Unlock()
-	for err != nil && t.waiters.Len() > 0 {
-		t.hand(baton{err: err})
-	}
-	if t.waiters.Len() > 0 {
-		t.hand(baton{})
-	} else {
-		t.relay.teams.delete(t.key)
+// moveOn is for when the team's hold has ended without being passed on.
+func (t *team) moveOn() {
+	if t != nil {
+		t.locker.relay.mu.Lock()
+		defer t.locker.relay.mu.Unlock()
+		t.next()
 	}
 }

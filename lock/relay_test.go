@@ -20,6 +20,15 @@ func (p *peer) awaitTeam(teams, waiters int) {
 	})
 }
 
+// lockInTeam takes "a" and "b" after a wait, so that the hold is a team's.
+func (p *peer) lockInTeam(other *peer) *lock.Hold {
+	h := other.lock("a")
+	set := p.lockAllLater(expect.Patient(p.t), "a", "b")
+	other.awaitWaiters("a", 1)
+	other.unlock(h)
+	return set.Granted(p.t)
+}
+
 // Under a clock that is ahead, only the reserved block keeps later tokens above those of the turn.
 func TestTokensRiseThroughAndAfterATurnOfSets(t *testing.T) {
 	t.Parallel()
@@ -40,7 +49,7 @@ func TestTokensRiseThroughAndAfterATurnOfSets(t *testing.T) {
 	for range 100 {
 		wg.Go(func() { enter(a.LockAll(expect.Patient(t), "a", "b")) })
 	}
-	a.awaitTeam(1, 99)
+	a.awaitTeam(1, 100)
 	b.unlock(h)
 	wg.Wait()
 	enter(b.Lock(expect.Patient(t), "a"))
@@ -64,7 +73,7 @@ func TestTeamGoesOnHoweverItsHoldEnds(t *testing.T) {
 	} {
 		all[name] = func(t *testing.T) {
 			a, b, _, _ := pair(t, 2*short)
-			h := expect.Must(a.LockAll(expect.Patient(t), "a", "b"))
+			h := a.lockInTeam(b)
 			next := a.lockAllLater(expect.Patient(t), "a", "b")
 			a.awaitTeam(1, 1)
 			end(t, h, b)
@@ -86,7 +95,7 @@ func TestSetIsNotPassedOnWhileAnInnerHoldLives(t *testing.T) {
 	})
 	b.awaitWaiters("a", 1)
 	next := a.lockAllLater(expect.Patient(t), "a", "b")
-	a.awaitTeam(1, 1)
+	a.awaitTeam(1, 2)
 	b.unlock(blocker)
 	first.Granted(t)
 	next.WantWaiting(t)
@@ -94,7 +103,7 @@ func TestSetIsNotPassedOnWhileAnInnerHoldLives(t *testing.T) {
 	next.Granted(t)
 }
 
-func TestTeamOutlivesMembersThatGiveUp(t *testing.T) {
+func TestTeamKeepsItsPlaceThoughMembersGiveUp(t *testing.T) {
 	t.Parallel()
 	a, b, _, _ := pair(t, long)
 	h := b.lock("a")
@@ -103,23 +112,27 @@ func TestTeamOutlivesMembersThatGiveUp(t *testing.T) {
 	for i := range 2 {
 		ctx, cancel := context.WithCancel(expect.Patient(t))
 		quitters, cancels = append(quitters, a.lockAllLater(ctx, "a", "b")), append(cancels, cancel)
-		a.awaitTeam(1, i)
+		a.awaitTeam(1, i+1)
 	}
 	stayer := a.lockAllLater(expect.Patient(t), "a", "b")
-	a.awaitTeam(1, 2)
+	a.awaitTeam(1, 3)
+	b.awaitWaiters("a", 1)
+	rival := b.with(lock.Config{Fair: true}).as(locktest.Writer).Later(expect.Patient(t), "a")
+	b.awaitWaiters("a", 2)
 	for _, i := range []int{1, 0} {
 		cancels[i]()
 		expect.Is(t, quitters[i].Err(t), context.Canceled)
 	}
 	b.unlock(h)
 	a.unlock(stayer.Granted(t))
+	wantHigher(t, rival.Granted(t).Token(), stayer.Granted(t).Token())
 	a.awaitTeam(0, 0)
 }
 
 func TestTeamIsToldOfClose(t *testing.T) {
 	t.Parallel()
-	a, _, _, _ := pair(t, long)
-	expect.Must(a.LockAll(expect.Patient(t), "a", "b"))
+	a, b, _, _ := pair(t, long)
+	a.lockInTeam(b)
 	waiters := []*locktest.Pending{a.lockAllLater(expect.Patient(t), "a", "b"), a.lockAllLater(expect.Patient(t), "a", "b")}
 	a.awaitTeam(1, 2)
 	expect.Nil(t, a.client.Close())
@@ -142,4 +155,22 @@ func TestTeamBehindItsOwnHolderWaitsThroughAnOutage(t *testing.T) {
 	next.WantWaiting(t)
 	m.each((*redistest.Proxy).Heal, 0, 1, 2)
 	wantHigher(t, next.Granted(t).Token(), h.Token())
+}
+
+func TestLastOfATeamToGiveUpLeavesNothingAndIsToldOfAnOutage(t *testing.T) {
+	t.Parallel()
+	a, b, proxy, _ := pair(t, short)
+	h := b.lock("a")
+	ctx, cancel := context.WithCancel(expect.Patient(t))
+	set := a.lockAllLater(ctx, "a", "b")
+	b.awaitWaiters("a", 1)
+	proxy.Cut()
+	b.awaitWaiters("a", 0) // its place lapses only after heartbeats have failed
+	cancel()
+	expect.Is(t, set.Err(t), context.Canceled)
+	expect.Is(t, set.Err(t), redlatch.ErrUnavailable)
+	proxy.Heal()
+	a.awaitTeam(0, 0)
+	b.unlock(h)
+	b.awaitIdle()
 }

@@ -160,9 +160,12 @@ func (s *seat) id() string {
 	return s.claim.ticket[:idLength]
 }
 
-// hindered reports whether s waits at a server that fails or grants nothing.
-func (s *seat) hindered() bool {
+// hindrance reports whether s waits at a server that fails, or at one that will grant nothing for long.
+func (s *seat) hindrance() (failing, paused bool) {
 	s.engine.mu.Lock()
 	defer s.engine.mu.Unlock()
-	return s.mailbox != nil && (s.line.claim.failure != nil || isPause(s.line.claim.busy))
+	if s.mailbox == nil {
+		return false, false
+	}
+	return s.line.claim.failure != nil, isPause(s.line.claim.busy)
 }

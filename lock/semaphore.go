@@ -50,12 +50,12 @@ func (s *Semaphore) Do(ctx context.Context, n int64, work func(ctx context.Conte
 	return s.locker.do(ctx, work, w)
 }
 
-func (s *Semaphore) acquire(ctx context.Context, how manner, n int64) (*Hold, error) {
+func (s *Semaphore) acquire(ctx context.Context, c call, n int64) (*Hold, error) {
 	w, err := s.want(n)
 	if err != nil {
 		return nil, err
 	}
-	return s.locker.acquire(ctx, how, w)
+	return s.locker.acquire(ctx, c, w)
 }
 
 func (s *Semaphore) want(n int64) (want, error) {

@@ -71,10 +71,10 @@ func (l *Locker) DoSet(ctx context.Context, set Set, work func(ctx context.Conte
 	return l.do(ctx, work, wants...)
 }
 
-func (l *Locker) acquireSet(ctx context.Context, how manner, set Set) (*Hold, error) {
+func (l *Locker) acquireSet(ctx context.Context, c call, set Set) (*Hold, error) {
 	wants, err := set.wants()
 	if err != nil {
 		return nil, err
 	}
-	return l.acquire(ctx, how, wants...)
+	return l.acquire(ctx, c, wants...)
 }

@@ -28,7 +28,6 @@ type tables struct {
 	batcher         *batch.Batcher[*claim]
 	tendNow         chan struct{}
 	pauseLogged     atomic.Int64 // the end of the last pause that was logged
-	silentSince     atomic.Int64 // the first request since the last reply, as a lease.Instant
 	server          atomic.Int64 // tells the last one that answered from others, alike in every process
 	witnesses       [keyspace.Shards]epoch.Witness
 
@@ -92,14 +91,6 @@ func (t *tables) forget(c *claim) {
 	if c.indexed {
 		t.claims.delete(claimKey{uint64(c.number), c.line.hash})
 	}
-}
-
-// silence returns for how long Redis has owed a reply and given none.
-func (t *tables) silence(now lease.Instant) time.Duration {
-	if since := t.silentSince.Load(); since != 0 {
-		return now.Sub(lease.Instant(since))
-	}
-	return 0
 }
 
 // call starts a call of one of the lock scripts.
