@@ -1,4 +1,4 @@
-LINT_VERSION := v2.15.0
+LINT_VERSION := v2.16.0
 LINT := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 
 # The race detector needs cgo, which Go turns off if it finds no C compiler.

@@ -1,5 +1,5 @@
 // Command bench times Redlatch beside other libraries, on real servers that it starts on loopback, and prints the
-// results as Markdown. docs/benchmarks.md explains the method. The feature "kinds" runs Java's Redisson, and needs a JDK
+// results as Markdown. docs/benchmarks.md explains the method. The feature "kinds" runs Java's Redisson, and needs JDK 25
 // and, in REDISSON_JARS, the folder that scripts/redisson prints.
 package main
 

@@ -90,7 +90,7 @@ func (w workload) ready(t trial, pass int) (timed, error) {
 	}
 	workers, tallies := make([]*worker, t.goroutines), make([]*tally, t.goroutines)
 	for i := range workers {
-		workers[i] = &worker{operation: t.operation(i, pass), batch: w.batch(), tally: tally{times: make([]time.Duration, 0, 1<<20/len(workers))}}
+		workers[i] = &worker{operation: t.operation(i, pass), batch: w.batch(), times: make([]time.Duration, 0, 1<<20/len(workers))}
 		tallies[i] = &workers[i].tally
 	}
 	return func(length time.Duration) (outcome, error) {

@@ -65,7 +65,7 @@ func TestOpeningAndClosingTimes(t *testing.T) {
 		item := stock.Item{ID: "sku", Quantity: 5, PerBuyer: 2, Opens: now.Add(time.Hour), Closes: now.Add(2 * time.Hour), Retention: time.Hour}
 		expect.Nil(t, p.Create(p.ctx, item))
 		expect.Equal(t, "status", expect.Must(p.Status(p.ctx, "sku")),
-			stock.Status{Item: item, Levels: stock.Levels{Free: 5}, Phase: stock.Upcoming, Stored: config.Store != nil})
+			stock.Status{Item: item, Free: 5, Phase: stock.Upcoming, Stored: config.Store != nil})
 		expect.Is(t, p.try("a", "a", 1), stock.ErrNotOpen)
 
 		expect.Nil(t, p.Reschedule(p.ctx, "sku", now, item.Closes))

@@ -25,10 +25,8 @@ func (s *Shelf) Status(ctx context.Context, item string) (Status, error) {
 		return Status{}, err
 	}
 	status := Status{
-		Item: Item{
-			ID: item, Quantity: r.quantity, PerBuyer: r.perBuyer,
-			Opens: micros.Time(r.opens), Closes: micros.Time(r.closes), Retention: time.Duration(r.retention) * time.Microsecond,
-		},
+		ID: item, Quantity: r.quantity, PerBuyer: r.perBuyer,
+		Opens: micros.Time(r.opens), Closes: micros.Time(r.closes), Retention: time.Duration(r.retention) * time.Microsecond,
 		Levels: r.levels(), Phase: Open, Stored: r.generation != 0,
 	}
 	switch {

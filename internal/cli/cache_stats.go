@@ -63,8 +63,8 @@ func runs(reports []cache.Report, same func(a, b cache.Report) bool) (all [][]ca
 }
 
 func newStatsView(reports []cache.Report) statsView {
-	v := statsView{Name: reports[0].Cache, NameBytes: exactBytes(reports[0].Cache), Processes: len(runs(reports, sameProcess))}
-	v.LocalServing = true
+	v := statsView{Name: reports[0].Cache, NameBytes: exactBytes(reports[0].Cache), Processes: len(runs(reports, sameProcess)),
+		LocalServing: true}
 	for _, r := range reports {
 		v.add(r.Stats)
 	}

@@ -189,7 +189,7 @@ func TestCacheInvalidateReachesAnotherProcess(t *testing.T) {
 		} {
 			execute(t, server.URL(), append([]string{"cache", "invalidate", c.Name()}, strings.Fields(step.args)...)...).want(t, 0, step.says)
 			var left []string
-			for _, key := range strings.Fields("1 2 3 4 -5 6") {
+			for key := range strings.FieldsSeq("1 2 3 4 -5 6") {
 				if _, err := c.Peek(t.Context(), key); !errors.Is(err, cache.ErrNotCached) {
 					check(t, err)
 					left = append(left, key)

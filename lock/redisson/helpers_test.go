@@ -52,7 +52,7 @@ func processOn(t *testing.T, rdb redis.UniversalClient) *process {
 }
 
 func (p *process) locker(fenced bool) *lock.Locker {
-	return expect.Must(redisson.New(p.client, redisson.Config{Config: lock.Config{Lease: long}, Fenced: fenced}))
+	return expect.Must(redisson.New(p.client, redisson.Config{Lease: long, Fenced: fenced}))
 }
 
 func take(t *testing.T, l *lock.Locker, name string) *lock.Hold {

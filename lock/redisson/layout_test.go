@@ -11,14 +11,13 @@ import (
 	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/lockstore"
 	"github.com/redlatch/redlatch/internal/redistest"
-	"github.com/redlatch/redlatch/lock"
 	"github.com/redlatch/redlatch/lock/redisson"
 )
 
 func TestAGrantIsAHashWithATTLAndLeavesNothingBehind(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
-	locks := expect.Must(redisson.New(dial(t, server.Addr).client, redisson.Config{Config: lock.Config{Label: "billing", Lease: long}}))
+	locks := expect.Must(redisson.New(dial(t, server.Addr).client, redisson.Config{Label: "billing", Lease: long}))
 	h := take(t, locks, "order:42")
 
 	fields := server.Admin.HGetAll(t.Context(), "order:42").Val()

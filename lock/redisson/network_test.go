@@ -42,7 +42,7 @@ func TestAHolderInABlackHoleGivesUpBeforeTheNextGetsIn(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	proxy := redistest.NewProxy(t, server.Addr)
-	a := expect.Must(redisson.New(dial(t, proxy.Addr).client, redisson.Config{Config: lock.Config{Lease: 1500 * time.Millisecond}}))
+	a := expect.Must(redisson.New(dial(t, proxy.Addr).client, redisson.Config{Lease: 1500 * time.Millisecond}))
 	old := take(t, a, "a")
 	proxy.BlackHole()
 	next := take(t, dial(t, server.Addr).locker(false), "a")

@@ -216,7 +216,7 @@ func TestAQueueThatNeverEmptiesStartsItsNumbersAgain(t *testing.T) {
 
 func TestASessionTakesNoMoreNodesThanItCanClose(t *testing.T) {
 	s := newSite(t)
-	longest := place{standing: standing{folder: DefaultRoot + "/" + folderOf("."), prefix: nodePrefix(strings.Repeat("0", 24), false)}}
+	longest := place{folder: DefaultRoot + "/" + folderOf("."), prefix: nodePrefix(strings.Repeat("0", 24), false)}
 	expect.Equal(t, "a whole LockAll fits", lock.MaxNames*longest.pathBytes() <= maxPathBytes, true)
 
 	s.session().pathBytes.Add(maxPathBytes - 120) // room for two

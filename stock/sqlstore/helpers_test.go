@@ -78,9 +78,8 @@ func awkward(t *testing.T, d sqltest.Database) sqltest.Database {
 }
 
 func sale(item, order, buyer string, quantity int64) stock.Sale {
-	return stock.Sale{Generation: 1, Reservation: stock.Reservation{
-		Request: stock.Request{Item: item, Order: order, Buyer: buyer, Quantity: quantity}, Expires: time.UnixMicro(1_800_000_000_000_001),
-	}}
+	return stock.Sale{Generation: 1,
+		Item: item, Order: order, Buyer: buyer, Quantity: quantity, Expires: time.UnixMicro(1_800_000_000_000_001)}
 }
 
 func refund(s stock.Sale) stock.Sale {
