@@ -85,6 +85,7 @@ func (b *body) done() {
 func (b *body) pack(compress bool) {
 	b.packed = b.plain
 	if compress && len(b.plain) >= compressFrom {
+		//nolint:staticcheck // MinLZ, which supersedes S2, has no block above 8 MiB, and a value may be larger.
 		if b.scratch = s2.Encode(b.scratch[:cap(b.scratch)], b.plain); len(b.scratch) <= len(b.plain)-len(b.plain)/8 {
 			b.packed, b.packing = b.scratch, packingS2
 		}

@@ -28,6 +28,7 @@ type changes struct {
 	limit      lease.Instant // AtMost
 	kept       bool          // the call has succeeded, so the release honours keep
 	downgraded bool
+	mayRide    bool // all that waits to be sent is a floor, which another operation on the table may reach
 	revision   int32
 	amenders   []amender
 }
@@ -65,6 +66,7 @@ func (s *seat) amend(change amendment, box mailbox) {
 		all.downgraded = true
 		e.moveOn(c, now)
 	}
+	all.mayRide = change == amendment{floor: change.floor} && change.floor != 0 && len(all.amenders) == 0 && c.queued == 0 && now < c.term.RenewAt()
 	all.revision++
 	all.amenders = append(all.amenders, amender{all.revision, address{box, s.index}})
 	e.send(c, now)

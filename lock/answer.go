@@ -77,8 +77,11 @@ func (e *engine) take(c *claim, term lease.Term, firstToken, tokens int64, now l
 	c.phase, c.queued, c.failures, c.failure, l.inQueue = holding, 0, 0, nil, true
 	c.setTerm(term)
 	c.firstToken, c.turnSize, c.turnEnds = firstToken, int32(min(tokens, int64(l.waiters.count))), now.Add(turnLength)
-	e.serveNext(l)
+	e.serveNext(c, l)
 	e.refuseTries(l, ErrLocked)
+	if l.pooled {
+		e.tookPermits(c, tokens, now)
+	}
 	e.sendAt(c, term.RenewAt())
 	if l.waiters.count > 0 || c.place.stamp != 0 {
 		e.refreshSoon(c, now)
@@ -123,6 +126,7 @@ func (e *engine) wait(op operation, ans answer, now lease.Instant) {
 		return
 	}
 
+	e.formCrowd(l)
 	if op.sent > c.place.sent {
 		c.place = place{stamp: ans.stamp, sent: op.sent}
 	}

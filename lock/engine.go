@@ -40,7 +40,8 @@ type engine struct {
 
 	mu         mutex                        // guards the rest, and every line, claim and seat
 	lines      shrinkingMap[lineKey, *line] // that others may join
-	schedule   *lease.Schedule[*claim]      // has every claim that is not finished
+	crowds     shrinkingMap[crowdKey, *line]
+	schedule   *lease.Schedule[*claim] // has every claim that is not finished
 	heard      [keyspace.Shards]lease.Instant
 	ids        uint32 // made so far
 	subscribed bool

@@ -22,7 +22,7 @@ type lineKey struct {
 
 // line is the goroutines of one client that want one lock, and stand in the server's queue once for all of them, by a claim.
 // Writers join a line while it has a holder or a waiter. Readers join it only until it first asks, so that none gets ahead of
-// a writer that came before, and are granted together. Any other seat has a line to itself.
+// a writer that came before, and are granted together. permits.go has the lines of a semaphore. Any other seat has a line to itself.
 // It is guarded by the engine's mutex.
 type line struct {
 	lineKey
@@ -34,6 +34,7 @@ type line struct {
 	waiters seats
 	tries   int  // waiters that leave at the first answer
 	open    bool // others may join
+	pooled  bool // it is for permits, and may become a crowd
 	inQueue bool // the server has answered, so waiters stay through an outage
 }
 
@@ -44,19 +45,22 @@ func (s *seat) join(asked *kind, box mailbox) {
 	e, share := s.engine, asked.share
 	e.start()
 	key, now := lineKey{s.stake.name, s.terms.lease, share.Read}, lease.Now()
-	alone := s.terms.alone || share.Permits > 0 || asked.intent != ""
+	alone := s.terms.alone || asked.intent != ""
+	open, pooled := !alone && share.Permits == 0, !alone && share.Permits > 0
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	var l *line
-	if !alone {
+	if open {
 		l = e.lines.get(key)
+	} else if pooled {
+		l = e.crowds.get(crowdKey{key, share})
 	}
 	switch {
 	case e.closed:
 		e.mu.tell(address{box, s.index}, redlatch.ErrClosed)
 		return
 	case l == nil:
-		l = &line{lineKey: key, field: lockField(key.name), hash: xxh3.HashString(key.name), kind: asked, open: !alone}
+		l = &line{lineKey: key, field: lockField(key.name), hash: xxh3.HashString(key.name), kind: asked, open: open, pooled: pooled}
 		if l.open {
 			e.lines.set(key, l)
 		}
@@ -64,7 +68,12 @@ func (s *seat) join(asked *kind, box mailbox) {
 		e.mu.tell(address{box, s.index}, l.claim.whyBusy())
 		return
 	}
-	s.line, s.mailbox = l, box
+	s.mailbox = box
+	e.enlist(l, s, now)
+}
+
+func (e *engine) enlist(l *line, s *seat, now lease.Instant) {
+	s.line = l
 	l.waiters.push(s)
 	if s.try {
 		l.tries++
@@ -81,6 +90,8 @@ func (e *engine) shut(l *line) {
 	if l.open {
 		l.open = false
 		e.lines.delete(l.lineKey)
+	} else if l.pooled && e.crowds.get(l.crowdKey()) == l {
+		e.crowds.delete(l.crowdKey())
 	}
 }
 
@@ -111,9 +122,8 @@ func (e *engine) refuseAll(l *line, err error) {
 	}
 }
 
-// serveNext gives the lock, with the claim's next token, to the first waiter; or with one token to all, if they are readers.
-func (e *engine) serveNext(l *line) {
-	c := l.claim
+// serveNext gives c's lock, with its next token, to the first waiter of l; or with one token to all, if they are readers.
+func (e *engine) serveNext(c *claim, l *line) {
 	for s := l.waiters.first; s != nil && (l.read || c.holders.count == 0); s = l.waiters.first {
 		e.dismiss(s, nil)
 		s.claim, s.token, s.seated = c, c.firstToken+int64(c.served), true
@@ -159,7 +169,7 @@ func (e *engine) lose(c *claim, cause error, now lease.Instant) {
 	e.moveOn(c, now)
 }
 
-// moveOn parts c from its line, unless a downgrade has, and makes a new claim if anyone still waits.
+// moveOn parts c from its line, unless that has been done, and makes a new claim if anyone still waits.
 func (e *engine) moveOn(c *claim, now lease.Instant) {
 	l := c.line
 	if l.claim != c {

@@ -119,3 +119,27 @@ func TestOneOfTheTriesThatSplitAQuorumWins(t *testing.T) {
 	wg.Wait()
 	expect.Equal(t, "winners", winners.Load(), 1)
 }
+
+// Under load, a seat leaves the raising of its table's clock to an acquire beside it, which does not get far enough here.
+func TestQuorumTokensRiseThoughManyAreSettledAtOnce(t *testing.T) {
+	t.Parallel()
+	q, names := startQuorum(t, 2*short), expect.Numbered("job", 400)
+	for _, name := range names {
+		q.observers[0].setClockAhead(name)
+	}
+	m := q.join(t, 3, 4)
+	var wg sync.WaitGroup
+	for first := range 20 {
+		wg.Go(func() {
+			for i := first; i < len(names); i += 20 {
+				token := expect.Must(m.Lock(expect.Patient(t), names[i])).Token()
+				for _, observer := range q.observers[1:3] {
+					if clock := observer.clockOf(names[i]); clock < token {
+						t.Errorf("token %d is above a clock of %d", token, clock)
+					}
+				}
+			}
+		})
+	}
+	wg.Wait()
+}

@@ -64,6 +64,7 @@ func (r *request) apply(stamp int64, rows []int64) {
 		}
 		t.witnesses[table.shard].Saw(clock)
 	}
+	r.dropRiders(now)
 }
 
 func (r *request) fail(err error) {
@@ -73,5 +74,19 @@ func (r *request) fail(err error) {
 	now := lease.Now()
 	for _, op := range r.operations {
 		t.missed(op, err, transient, unsent, now)
+	}
+	r.dropRiders(now)
+}
+
+// dropRiders confirms the floors that have been reached, and has the others sent. A later revision is on its way by itself.
+func (r *request) dropRiders(now lease.Instant) {
+	for _, rider := range r.riders {
+		if c := rider.claim; c.phase == holding && c.changes.revision == rider.revision {
+			if r.store.reached(c.line, c.changes.floor) {
+				r.store.tellAmenders(c, rider.revision, nil)
+			} else {
+				r.store.send(c, now)
+			}
+		}
 	}
 }

@@ -37,6 +37,7 @@ type request struct {
 	deadline   int64 // of the acquires, on the server's clock
 	tables     []requestTable
 	operations []operation
+	riders     []operation
 	program    []byte
 	tickets    []string
 	issued     []*claim // whose new tickets others may share
@@ -89,9 +90,10 @@ func (r *request) gather(groups []batch.Group[*claim]) {
 	r.deadline = t.serverTime(groups[0].Shard, r.sent.Add(acquireWindow))
 	for _, g := range groups {
 		start, countAt := len(r.operations), len(r.program)
+		acquires := slices.ContainsFunc(g.Items, func(c *claim) bool { return c.phase == asking && c.queued != 0 })
 		r.program = append(r.program, 0)
 		for _, c := range g.Items {
-			if c.due() {
+			if c.due() && !r.ride(c, acquires) {
 				r.add(t.depart(c, r.sent), r.operations[start:])
 			}
 		}
@@ -101,6 +103,17 @@ func (r *request) gather(groups []batch.Group[*claim]) {
 			r.program = r.program[:countAt]
 		}
 	}
+}
+
+// ride spares Redis the renewal of a claim that only wants its table's clock raised, as an acquire beside it will most likely do that.
+func (r *request) ride(c *claim, besideAnAcquire bool) bool {
+	if c.phase != holding || !c.changed().mayRide {
+		return false
+	}
+	if c.changes.mayRide = false; besideAnAcquire {
+		r.riders = append(r.riders, operation{claim: c, revision: c.changes.revision})
+	}
+	return besideAnAcquire
 }
 
 // add appends op after the earlier ones of its table.

@@ -95,7 +95,7 @@ func (s *seat) leave(how parting, box mailbox) (promised bool) {
 	if !s.seated {
 		return false
 	}
-	l, c, now := s.line, s.claim, lease.Now()
+	c, now := s.claim, lease.Now()
 	e.loseIfLapsed(c, now)
 	c.holders.remove(s)
 	s.seated = false
@@ -110,9 +110,7 @@ func (s *seat) leave(how parting, box mailbox) (promised bool) {
 		e.unfinished++
 		e.finish(c, nil)
 		e.moveOn(c, now)
-	case l.claim == c && l.waiters.count > 0 && c.served < c.turnSize && now < c.turnEnds:
-		e.serveNext(l)
-		e.refreshSoon(c, now)
+	case e.passOn(c, now):
 	default:
 		c.unlocker = address{box, s.index}
 		e.release(c, now)
@@ -120,6 +118,21 @@ func (s *seat) leave(how parting, box mailbox) (promised bool) {
 		return box != nil
 	}
 	return false
+}
+
+// passOn gives c's lock to another goroutine of the client, if the turn lasts.
+func (e *engine) passOn(c *claim, now lease.Instant) bool {
+	if c.served >= c.turnSize || now >= c.turnEnds {
+		return false
+	}
+	l := e.crowdBehind(c)
+	if l == nil || l.waiters.count == 0 {
+		return false
+	}
+	e.serveNext(c, l)
+	e.refreshSoon(c, now)
+	e.dropIfUnwanted(l, now)
+	return true
 }
 
 // expire loses s if its term has run out. It returns until when s is trusted, or zero if it does not hold.

@@ -10,7 +10,8 @@ import (
 const MaxPermits int64 = 1e15
 
 // Semaphore lets holders in for as long as their permits add up to no more than it has. Each has a lease, so the permits of
-// a crashed holder come back. Waiters are served in strict order: one that needs many permits holds back those behind it.
+// a crashed holder come back. Waiters are served in turn, or with Config.Fair in strict order: one that needs many permits holds
+// back those behind it.
 //
 // It shares its name with the locks: Lock on that name waits for all permits, and Semaphores of one name but different sizes
 // take turns.

@@ -5,15 +5,88 @@ import (
 	"errors"
 	"math"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/locktest"
+	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/lock"
 )
 
 func (p *peer) permits(weight, permits int64) locktest.Actor {
 	return p.as(locktest.Permits(weight, permits))
+}
+
+func (p *peer) goroutinesWaiting(name string) (count int) {
+	for _, w := range p.status(name).Waiters {
+		count += w.Waiting
+	}
+	return count
+}
+
+// crowd has goroutines wait for one permit each, all but the first without a place of their own.
+func (p *peer) crowd(size int, permits int64, entered func(*lock.Hold)) (wait func()) {
+	var wg sync.WaitGroup
+	for i := range size {
+		wg.Go(func() {
+			if h, err := p.permits(1, permits).Lock(expect.Patient(p.t), "job"); err != nil {
+				p.t.Error(err)
+			} else {
+				entered(h)
+			}
+		})
+		if i == 0 {
+			redistest.Eventually(p.t, "there is a crowd", func() bool { return lock.Crowds(p.Locker) == 1 })
+		}
+	}
+	redistest.Eventually(p.t, "all wait", func() bool { return p.goroutinesWaiting("job") == size })
+	expect.Equal(p.t, "places", len(p.status("job").Waiters), 1)
+	return wg.Wait
+}
+
+func TestCrowdPassesAPermitWithRisingTokensAndLetsOthersHaveTheirTurn(t *testing.T) {
+	t.Parallel()
+	const size = 200
+	a, b, _, _ := pair(t, long)
+	h := b.lock("job")
+	var g locktest.Guard
+	var served, passed, last atomic.Int64
+	wait := a.crowd(size, 1, func(h *lock.Hold) {
+		if served.Add(1); last.Swap(h.Token()) == h.Token()-1 {
+			passed.Add(1)
+		}
+		if err := errors.Join(g.Enter(h, locktest.Share{Weight: 1, Permits: 1}), h.Unlock(expect.Patient(t))); err != nil {
+			t.Error(err)
+		}
+	})
+	writer := b.with(lock.Config{Fair: true}).as(locktest.Writer).Later(expect.Patient(t), "job")
+	b.awaitWaiters("job", 2)
+	b.unlock(h)
+	expect.Nil(t, g.Enter(writer.Granted(t), locktest.Share{}))
+	if served.Load() > 64 {
+		t.Errorf("%d were served in one turn", served.Load())
+	}
+	b.unlock(writer.Granted(t))
+	wait()
+	expect.Equal(t, "some were passed on", passed.Load() > 0, true)
+	expect.Equal(t, "crowds", lock.Crowds(a.Locker), 0)
+	a.awaitIdle()
+}
+
+func TestCrowdDispersesWhenPermitsArePlenty(t *testing.T) {
+	t.Parallel()
+	const size = 1000
+	a, b, _, server := pair(t, long)
+	h := b.lock("job")
+	wait := a.crowd(size, size, func(*lock.Hold) {})
+	scripts := server.Number("cmdstat_evalsha")
+	b.unlock(h)
+	wait()
+	if scripts = server.Number("cmdstat_evalsha") - scripts; scripts >= size/2 {
+		t.Errorf("%d grants took %d scripts", size, scripts)
+	}
+	b.permits(1, size).WantBusy("job")
 }
 
 func TestSemaphoreIsFilledButNeverOverdrawn(t *testing.T) {
@@ -37,7 +110,7 @@ func TestSemaphoreIsFilledButNeverOverdrawn(t *testing.T) {
 			}
 		})
 	}
-	b.awaitWaiters("job", cap(entered))
+	redistest.Eventually(t, "all wait", func() bool { return b.goroutinesWaiting("job") == cap(entered) })
 	b.unlock(h)
 	for range cap(entered) / 5 {
 		var holds []*lock.Hold
@@ -79,7 +152,7 @@ func TestSmallRequestsWaitBehindALargeOneUntilItLeaves(t *testing.T) {
 	var small []*locktest.Pending
 	for i, p := range []*peer{a, b, a} {
 		small = append(small, p.permits(1, 5).Later(expect.Patient(t), "job"))
-		b.awaitWaiters("job", i+2)
+		redistest.Eventually(t, "it waits", func() bool { return b.goroutinesWaiting("job") == i+2 })
 	}
 	cancel()
 	expect.Is(t, large.Err(t), context.Canceled)

@@ -23,6 +23,11 @@ func (p *peer) setClockAhead(name string) {
 	expect.Nil(p.t, rdb.HSet(ctx, table, "epoch", header[:len(header)-16]+strconv.Itoa(farAhead)).Err())
 }
 
+func (p *peer) clockOf(name string) int64 {
+	header := expect.Must(p.client.Redis().HGet(expect.Patient(p.t), p.inspector.Keys()[keyspace.ShardOf(name)], "epoch").Result())
+	return expect.Must(strconv.ParseInt(header[len(header)-16:], 10, 64))
+}
+
 func (p *peer) lockAllLater(ctx context.Context, names ...string) *locktest.Pending {
 	return locktest.Start(func() (*lock.Hold, error) { return p.LockAll(ctx, names...) })
 }

@@ -40,7 +40,8 @@ end
 local function grant(lock, entry)
   local highest = math.max(epoch.clock, now)
   entry.state, entry.token = HELD, highest + 1
-  entry.count = entry.permits and 1 or math.max(1, math.min(TOKEN_BLOCK, now + TOKEN_LEAD - highest))
+  local passedOn = not entry.permits or entry.permits > 0 and entry.previous  -- permits are, once they have been waited for
+  entry.count = not passedOn and 1 or math.max(1, math.min(TOKEN_BLOCK, now + TOKEN_LEAD - highest))
   epoch.clock = highest + entry.count
   if not lock.holder then
     lock.holder = entry

@@ -86,7 +86,7 @@ func (c Config) settings(servers []string) (*settings, error) {
 			return nil, fmt.Errorf("zookeeper: servers[%d] is neither a host nor host:port; give one server in each, and a path in Config.Root", i)
 		}
 	}
-	rand.Shuffle(len(s.servers), func(i, j int) { s.servers[i], s.servers[j] = s.servers[j], s.servers[i] }) //nolint:gosec // no secret
+	rand.Shuffle(len(s.servers), func(i, j int) { s.servers[i], s.servers[j] = s.servers[j], s.servers[i] })
 	return s, nil
 }
 

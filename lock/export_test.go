@@ -9,3 +9,11 @@ func Teams(l *Locker) (teams, waiters int) {
 	}
 	return len(l.relay.teams.items), waiters
 }
+
+// Crowds counts the crowds that wait for permits in a Locker's client.
+func Crowds(l *Locker) int {
+	e := l.engines[0]
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return len(e.crowds.items)
+}
