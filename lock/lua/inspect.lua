@@ -48,8 +48,8 @@ for i = 1, #page, 2 do
   if kind == 'L' then
     reportLock(field, page[i + 1])
   elseif kind == 'W' then
-    local readable, node = pcall(parseNode, page[i + 1])
-    if readable then report(field, node) end
+    local node = parseNode(page[i + 1])
+    if node then report(field, node) end
   end
 end
 return reply

@@ -39,5 +39,5 @@ local function unlink(lock, list, node)
   if list.first == node.id then list.first = node.next end
   if list.last == node.id then list.last = node.previous end
   if list.cursor == node.id then list.cursor = node.next end
-  dropNode(lock, node.id)
+  dropNode(lock, node.id, node.field)
 end

@@ -18,28 +18,31 @@ end
 -- An exclusive entry has no permits. A reader weighs 0 of 0, so that any number of them fit.
 local lastTerms, lease, marks, weight, permits  -- most entries of a script have the same
 local function newEntry(ticket, state, token, count, stamp)
-  local id, terms = match(ticket, '^(%x+) (%S+) ')
-  if terms ~= lastTerms or not id then
+  local terms = sub(ticket, ID_LENGTH + 2, find(ticket, ' ', ID_LENGTH + 2, true) - 1)
+  if terms ~= lastTerms then
     local digits, rest = match(terms, '^(%d+)(.*)')
     local share, of = match(rest, '^,s(%d+)/(%d+)')
     lastTerms, lease, marks, weight, permits = terms, digits + 0, rest, share and share + 0, of and of + 0
   end
-  return {ticket = ticket, id = id, lease = lease, marks = marks, weight = weight, permits = permits,
-    state = state, token = token, count = count, stamp = stamp, kept = false, previous = false, next = false}
+  return {ticket = ticket, id = sub(ticket, 1, ID_LENGTH), lease = lease, marks = marks, weight = weight, permits = permits,
+    state = state, token = token, count = count, stamp = stamp, kept = false, previous = false, next = false, field = false}
 end
 
--- parseEntry returns the entry at the start of text, and what follows it. It raises an error if text is damaged.
+-- parseEntry returns the entry that text is, with any links. It raises an error if text is damaged.
 local function parseEntry(text)
   local tab = find(text, '\t', 1, true)
-  local state, token, count, stamp, kept, rest = match(text, '^([hrkwc]) (%d+) (%d+) (%d+) ?(%d*)(.*)', tab + 1)
+  local state, token, count, stamp, kept, previous, following = match(text, '^([hrkwc]) (%d+) (%d+) (%d+) ?(%d*)\n?(%S*) ?(%S*)$', tab + 1)
   local entry = newEntry(sub(text, 1, tab - 1), state, token + 0, count + 0, stamp + 0)
   if kept ~= '' then entry.kept = kept + 0 end
-  return entry, rest
+  if following ~= '' then entry.previous, entry.next = previous, following end
+  return entry
 end
 
-local function entryText(entry)
-  return format(entry.kept and '%s\t%s %d %d %d %d' or '%s\t%s %d %d %d',
-    entry.ticket, entry.state, entry.token, entry.count, entry.stamp, entry.kept)
+local function entryText(entry, previous, following)
+  local text = format('\t%s %d %d %d', entry.state, entry.token, entry.count, entry.stamp)
+  if entry.kept then text = text .. format(' %d', entry.kept) end
+  if previous then return entry.ticket .. text .. '\n' .. previous .. ' ' .. following end
+  return entry.ticket .. text
 end
 
 -- ends is when an entry lapses, unless its client is heard from again.
@@ -83,36 +86,36 @@ local function lockFieldOf(field)
   return field
 end
 
--- A node is an entry with a field of its own: a waiter, a sharer or a mark.
+-- A node is an entry with a field of its own: a waiter, a sharer or a mark. parseNode returns false for a damaged one.
 local function parseNode(text)
-  local node, links = parseEntry(text)
-  node.previous, node.next = match(links, '^\n(%S+) (%S+)$')
-  assert(node.next)
-  return node
+  local readable, node = pcall(parseEntry, text)
+  return readable and node.next and node
 end
 
 -- readNode treats a damaged node as absent.
 local function readNode(lock, id)
   local node = id ~= NOBODY and lock.nodes[id]
   if node == nil then
-    local text, readable = read('W' .. id .. lock.name), false
-    if text then readable, node = pcall(parseNode, text) end
-    node = readable and node
+    local field = 'W' .. id .. lock.name
+    local text = call('HGET', key, field)
+    node = text and parseNode(text)
+    if node then node.field = field end
     lock.nodes[id] = node
   end
   return node
 end
 
 local function saveNode(lock, node)
-  lock.nodes[node.id], changes['W' .. node.id .. lock.name] = node, node
+  local field = node.field or 'W' .. node.id .. lock.name
+  lock.nodes[node.id], changes[field], node.field = node, node, field
 end
 
-local function dropNode(lock, id)
-  lock.nodes[id], changes['W' .. id .. lock.name] = false, false
+local function dropNode(lock, id, field)
+  lock.nodes[id], changes[field] = false, false
 end
 
 function render(record)
-  if record.ticket then return entryText(record) .. '\n' .. record.previous .. ' ' .. record.next end
+  if record.ticket then return entryText(record, record.previous, record.next) end
   local text, s = record.holder and entryText(record.holder) or '', record.sharers
   if s then
     text = format('s %s %s %s %d %d %d %d %d\n', s.first, s.last, s.cursor, s.due, s.weight, s.permits, s.since, s.ousted) .. text

@@ -15,7 +15,7 @@ local function sweep(field)
     if node and ends(node) > now then return false end
     if node and node.state == WAITING then unlink(lock, lock, node) end
     if findSharer(lock, id) then vacate(lock, node) end
-    dropNode(lock, id)
+    dropNode(lock, id, field)
   elseif lock.holder and ends(lock.holder) > now or lock.sharers and lock.sharers.due > now or lock.wary > now then
     return false
   end
