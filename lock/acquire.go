@@ -36,7 +36,7 @@ func (l *Locker) acquire(ctx context.Context, c call, wants ...want) (h *Hold, e
 			return nil, err
 		}
 	}
-	if !c.try && l.relays(ctx, wants) {
+	if l.relays(ctx, wants) {
 		h, err = l.acquireInTeam(ctx, c, wants)
 	} else {
 		h, err = l.acquireAlone(ctx, c, wants)
@@ -200,6 +200,7 @@ func (h *Hold) secure(ctx context.Context, spare int64) error {
 			s.seats[j].limit(lease.Now().Add(config.AtMost))
 		}
 		if settled := s.outer != nil && s.token() == h.token || s.clears(change.floor); !settled || change.keep != 0 {
+			s.root().hold.team.Load().endTurn() // whose tokens an inner hold's may have passed
 			rounds = append(rounds, s.root().amend(change))
 		}
 	}

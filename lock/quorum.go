@@ -10,6 +10,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/backoff"
 	"github.com/redlatch/redlatch/internal/lease"
 )
@@ -153,6 +154,8 @@ func (q *quorum) tryAll(ctx context.Context, s *stake) (b ballot, err error) {
 		}
 	}
 	switch {
+	case errors.Is(b.refusal, redlatch.ErrClosed):
+		return b, b.refusal
 	case err != nil && b.outage != nil:
 		return b, fmt.Errorf("%w: %w", err, b.outage)
 	case err != nil:

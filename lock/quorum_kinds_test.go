@@ -3,6 +3,7 @@ package lock_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/expect"
+	"github.com/redlatch/redlatch/internal/keyspace"
 	"github.com/redlatch/redlatch/internal/locktest"
 	"github.com/redlatch/redlatch/internal/redistest"
 	"github.com/redlatch/redlatch/lock"
@@ -76,6 +78,8 @@ func TestClosingOneClientOfAQuorumEndsItsHolds(t *testing.T) {
 	expect.Event(t, working)
 	expect.Nil(t, m.clients[0].Close())
 	expect.Is(t, expect.Event(t, done), redlatch.ErrClosed)
+	_, err := m.Lock(expect.Patient(t), "other")
+	expect.Is(t, err, redlatch.ErrClosed)
 }
 
 // Each has been granted on two servers when its other requests arrive, and the fifth server is down.
@@ -123,15 +127,17 @@ func TestOneOfTheTriesThatSplitAQuorumWins(t *testing.T) {
 // Under load, a seat leaves the raising of its table's clock to an acquire beside it, which does not get far enough here.
 func TestQuorumTokensRiseThoughManyAreSettledAtOnce(t *testing.T) {
 	t.Parallel()
-	q, names := startQuorum(t, 2*short), expect.Numbered("job", 400)
-	for _, name := range names {
-		q.observers[0].setClockAhead(name)
-	}
+	q := startQuorum(t, 2*short)
+	names := slices.DeleteFunc(expect.Numbered("job", 5000), func(name string) bool { return keyspace.ShardOf(name) != 0 })
+	first, jump := q.observers[0], `local h = redis.call('HGET', KEYS[1], 'epoch')
+		return redis.call('HSET', KEYS[1], 'epoch', h:sub(1, -17) .. string.format('%016d', h:sub(-16) + 1000))`
+	first.setClockAhead(names[0])
 	m := q.join(t, 3, 4)
 	var wg sync.WaitGroup
-	for first := range 20 {
+	for start := range 20 {
 		wg.Go(func() {
-			for i := first; i < len(names); i += 20 {
+			for i := start; i < len(names); i += 20 {
+				expect.Must(first.client.Redis().Eval(expect.Patient(t), jump, first.inspector.Keys()[:1]).Result())
 				token := expect.Must(m.Lock(expect.Patient(t), names[i])).Token()
 				for _, observer := range q.observers[1:3] {
 					if clock := observer.clockOf(names[i]); clock < token {

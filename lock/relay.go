@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"cmp"
 	"container/list"
 	"context"
 	"errors"
@@ -29,6 +30,7 @@ type team struct {
 
 	waiters    list.List          // of chan baton
 	stopAsking context.CancelFunc // of the last time that it asked
+	asked      chan struct{}      // closed when that has ended, and given up what it did not hand on
 	passes     int64              // left in this turn
 	turnEnds   lease.Instant
 }
@@ -50,16 +52,22 @@ func (l *Locker) relays(ctx context.Context, wants []want) bool {
 		!slices.ContainsFunc(wants, func(w want) bool { return l.stakeIn(outer, w.name) != nil })
 }
 
-// acquireInTeam tries the locks, unless a team waits for them already, and then waits in that.
+// acquireInTeam tries the locks, unless a team waits for them already, and then waits in that. A try does not pass a team.
 func (l *Locker) acquireInTeam(ctx context.Context, c call, wants []want) (*Hold, error) {
 	key := uint64(0)
 	for _, w := range wants {
 		key = xxh3.HashStringSeed(w.name, key)
 	}
 	l.relay.mu.Lock()
-	contended := l.relay.teams.get(key) != nil
+	t := l.relay.teams.get(key)
+	waitedFor := t != nil && t.waiters.Len() > 0 && slices.Equal(t.wants, wants)
 	l.relay.mu.Unlock()
-	if !contended {
+	switch {
+	case c.try && waitedFor:
+		return nil, cmp.Or(ctx.Err(), errQueued)
+	case c.try:
+		return l.acquireAlone(ctx, c, wants)
+	case t == nil:
 		h, err := l.acquireAlone(ctx, call{try: true, bound: c.bound}, wants)
 		if err == nil || errors.Is(err, errSilent) {
 			return h, err
@@ -112,12 +120,17 @@ func (t *team) await(ctx context.Context, place *list.Element) baton {
 	case <-ctx.Done():
 	}
 	t.locker.relay.mu.Lock()
-	defer t.locker.relay.mu.Unlock()
+	t.waiters.Remove(place)
+	last, stop, asked := t.waiters.Len() == 0, t.stopAsking, t.asked
+	if last && len(box) == 0 {
+		stop()
+	}
+	t.locker.relay.mu.Unlock()
 	if len(box) > 0 {
 		return <-box
 	}
-	if t.waiters.Remove(place); t.waiters.Len() == 0 {
-		t.stopAsking()
+	if last {
+		<-asked // which waits for no server
 	}
 	return baton{err: ctx.Err()}
 }
@@ -138,8 +151,10 @@ func (t *team) refuse(err error) {
 func (t *team) next() {
 	if t.waiters.Len() > 0 {
 		wanted, stop := context.WithCancel(context.Background())
-		t.stopAsking = stop
+		asked := make(chan struct{})
+		t.stopAsking, t.asked = stop, asked
 		if t.locker.engines[0].client.Go(func(open context.Context) {
+			defer close(asked)
 			defer stop()
 			defer context.AfterFunc(open, stop)()
 			t.ask(wanted)
@@ -178,6 +193,14 @@ func (t *team) reserve() int64 {
 	defer t.locker.relay.mu.Unlock()
 	t.passes = int64(max(min(t.waiters.Len(), turnTokens)-1, 0))
 	return t.passes
+}
+
+func (t *team) endTurn() {
+	if t != nil {
+		t.locker.relay.mu.Lock()
+		defer t.locker.relay.mu.Unlock()
+		t.passes = 0
+	}
 }
 
 // start gives the seats of a new hold to the first waiter, if there still is one.

@@ -2,6 +2,8 @@ package lock_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync"
 	"testing"
 
@@ -173,4 +175,60 @@ func TestLastOfATeamToGiveUpLeavesNothingAndIsToldOfAnOutage(t *testing.T) {
 	a.awaitTeam(0, 0)
 	b.unlock(h)
 	b.awaitIdle()
+}
+
+func TestTurnEndsWhenAnInnerSetTakesAHigherToken(t *testing.T) {
+	t.Parallel()
+	a, b, _, _ := pair(t, long)
+	a = a.with(lock.Config{Reentrant: true})
+	for range 5 {
+		blocker := b.lock("a")
+		inner := locktest.Start(func() (*lock.Hold, error) {
+			outer := expect.Must(a.LockAll(expect.Patient(t), "a", "b"))
+			h := expect.Must(a.LockAll(outer.Context(), "a", "c"))
+			return h, errors.Join(h.Unlock(expect.Patient(t)), outer.Unlock(expect.Patient(t)))
+		})
+		a.awaitTeam(1, 1)
+		next := a.lockAllLater(expect.Patient(t), "a", "b")
+		a.awaitTeam(1, 2)
+		b.unlock(blocker)
+		wantHigher(t, next.Granted(t).Token(), inner.Granted(t).Token())
+		a.unlock(next.Granted(t))
+	}
+}
+
+func TestCancelledTeamHasLetGoWhenItsLastCallReturns(t *testing.T) {
+	t.Parallel()
+	a, b, _, _ := pair(t, long)
+	b.lock("b")
+	for range 10 {
+		ctx, cancel := context.WithCancel(expect.Patient(t))
+		try := locktest.Start(func() (*lock.Hold, error) {
+			_, err := a.LockAll(ctx, "a", "b")
+			if !errors.Is(err, context.Canceled) {
+				return nil, fmt.Errorf("the set gave: %w", err)
+			}
+			return a.TryLock(expect.Patient(t), "a")
+		})
+		b.awaitWaiters("b", 1)
+		cancel()
+		a.unlock(try.Granted(t))
+		b.awaitWaiters("b", 0)
+	}
+}
+
+func TestTryDoesNotPassItsOwnLockersTeam(t *testing.T) {
+	t.Parallel()
+	a, b, _, _ := pair(t, long)
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	for range 10 {
+		h := a.lockInTeam(b)
+		next := a.lockAllLater(expect.Patient(t), "a", "b")
+		a.awaitTeam(1, 1)
+		_ = h.Unlock(ended) // which does not wait for Redis
+		_, err := a.TryLockAll(expect.Patient(t), "a", "b")
+		expect.Is(t, err, lock.ErrLocked)
+		a.unlock(next.Granted(t))
+	}
 }

@@ -84,6 +84,7 @@ func (r *request) dropRiders(now lease.Instant) {
 		if c := rider.claim; c.phase == holding && c.changes.revision == rider.revision {
 			if r.store.reached(c.line, c.changes.floor) {
 				r.store.tellAmenders(c, rider.revision, nil)
+				r.store.refreshSoon(c, now)
 			} else {
 				r.store.send(c, now)
 			}

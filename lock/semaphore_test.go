@@ -74,6 +74,16 @@ func TestCrowdPassesAPermitWithRisingTokensAndLetsOthersHaveTheirTurn(t *testing
 	a.awaitIdle()
 }
 
+func TestCrowdThatIsServedWithinATurnGivesUpItsPlace(t *testing.T) {
+	t.Parallel()
+	a, b, _, _ := pair(t, long)
+	h := b.lock("job")
+	wait := a.crowd(10, 1, func(h *lock.Hold) { _ = h.Unlock(expect.Patient(t)) })
+	b.unlock(h)
+	wait()
+	a.awaitIdle()
+}
+
 func TestCrowdDispersesWhenPermitsArePlenty(t *testing.T) {
 	t.Parallel()
 	const size = 1000
