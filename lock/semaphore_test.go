@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/redlatch/redlatch/internal/expect"
 	"github.com/redlatch/redlatch/internal/locktest"
@@ -78,7 +79,10 @@ func TestCrowdThatIsServedWithinATurnGivesUpItsPlace(t *testing.T) {
 	t.Parallel()
 	a, b, _, _ := pair(t, long)
 	h := b.lock("job")
-	wait := a.crowd(10, 1, func(h *lock.Hold) { _ = h.Unlock(expect.Patient(t)) })
+	wait := a.crowd(2, 1, func(h *lock.Hold) {
+		time.Sleep(2 * time.Millisecond) // while the crowd takes a new place
+		_ = h.Unlock(expect.Patient(t))
+	})
 	b.unlock(h)
 	wait()
 	a.awaitIdle()
