@@ -2,20 +2,22 @@ package queue
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
+	"encoding/json/jsontext"
+	jsonv2 "encoding/json/v2"
 	"errors"
 	"fmt"
 	"reflect"
 	"regexp"
-	"unicode/utf8"
 )
 
 var (
 	errNotUTF8 = errors.New("it holds a string that is not valid UTF-8, which JSON would change; use a []byte")
 	errRounded = errors.New("it holds a large number in an interface value, which JSON would round; give the field a type")
 
-	// replaced is how encoding/json writes an invalid byte. It writes a real U+FFFD as it is.
-	replaced = []byte(`\ufffd`)
+	// exactText is encoding/json's format, but refuses invalid UTF-8 instead of replacing it.
+	exactText = jsonv2.JoinOptions(json.DefaultOptionsV1(), jsontext.AllowInvalidUTF8(false))
 	// longNumber matches every integer that a float64 cannot hold.
 	longNumber = regexp.MustCompile(`\d{16}`)
 )
@@ -23,21 +25,18 @@ var (
 // encodePayload returns a payload's JSON, unless a handler would get other text or numbers from it. loose says that T has
 // room for interface values.
 func encodePayload[T any](payload *T, loose bool) ([]byte, error) {
-	text, err := json.Marshal(payload)
+	text, err := jsonv2.Marshal(payload, exactText)
 	switch {
 	case err != nil:
-		return nil, err
+		_, otherwise := json.Marshal(payload)
+		return nil, cmp.Or(otherwise, errNotUTF8)
 	case len(text) > MaxPayloadSize:
 		return nil, fmt.Errorf("its JSON has %d bytes, and the limit is %d; store it elsewhere and enqueue a reference", len(text), MaxPayloadSize)
-	case !utf8.Valid(text):
-		return nil, errNotUTF8
-	}
-	mayRound := loose && longNumber.Match(text)
-	if !mayRound && !bytes.Contains(text, replaced) {
+	case !loose || !longNumber.Match(text):
 		return text, nil
 	}
 
-	// Either sign can be innocent, so see what a handler would get.
+	// The digits can be innocent, so see what a handler would get.
 	var decoded T
 	if err := json.Unmarshal(text, &decoded); err != nil {
 		return nil, err
@@ -46,9 +45,7 @@ func encodePayload[T any](payload *T, loose bool) ([]byte, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case bytes.Count(again, replaced) < bytes.Count(text, replaced):
-		return nil, errNotUTF8
-	case mayRound && !reflect.DeepEqual(exactTree(text), exactTree(again)):
+	case !reflect.DeepEqual(exactTree(text), exactTree(again)):
 		return nil, errRounded
 	}
 	return text, nil
