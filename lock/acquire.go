@@ -101,6 +101,19 @@ func (h *Hold) take(ctx context.Context, c call) error {
 	if err := h.reenter(ctx, c.try); err != nil {
 		return err
 	}
+	if s, l := &h.stakes[0], h.locker; len(h.stakes)*len(l.engines) == 1 && s.outer == nil && l.config.AtMost == 0 && l.config.AtLeast == 0 {
+		// Most calls have one seat, and nothing to order or secure.
+		if err := s.take(ctx, c.try); err != nil {
+			return err
+		}
+		h.token = s.seats[0].token
+		s.arm()
+		return nil
+	}
+	return h.takeAll(ctx, c)
+}
+
+func (h *Hold) takeAll(ctx context.Context, c call) error {
 	fresh := make([]*stake, 0, 1)
 	for i := range h.stakes {
 		if s := &h.stakes[i]; s.outer == nil {
@@ -110,6 +123,7 @@ func (h *Hold) take(ctx context.Context, c call) error {
 	if err := h.takeInOrder(ctx, fresh, c.try); err != nil {
 		return err
 	}
+	h.checkAt.Store(0) // which may have been worked out from some of the seats
 	err := h.secure(ctx, c.team.reserve())
 	if errors.Is(err, ErrLost) {
 		return errStartOver
@@ -133,7 +147,6 @@ func (h *Hold) inherit(old *Hold, token int64) {
 
 // complete is the last step of making a hold. It returns the cause if that has been lost already.
 func (h *Hold) complete() error {
-	h.checkAt.Store(0) // which may have been worked out from some of the seats
 	h.taken.Store(true)
 	return h.over()
 }

@@ -127,7 +127,10 @@ func (c *claim) working() bool {
 }
 
 func (e *engine) newClaim(l *line, now lease.Instant) {
-	l.claim = &claim{line: l, since: now}
+	if l.claim = &l.firstClaim; l.claim.line != nil {
+		l.claim = &claim{}
+	}
+	l.claim.line, l.claim.since = l, now
 	e.send(l.claim, now)
 }
 

@@ -38,8 +38,8 @@ type engine struct {
 
 	silentSince atomic.Int64 // the tables' first request since their last reply, as a lease.Instant
 
-	mu         mutex                        // guards the rest, and every line, claim and seat
-	lines      shrinkingMap[lineKey, *line] // that others may join
+	mu         mutex                       // guards the rest, and every line, claim and seat
+	lines      shrinkingMap[uint64, *line] // that others may join, by their slot
 	crowds     shrinkingMap[crowdKey, *line]
 	schedule   *lease.Schedule[*claim] // has every claim that is not finished
 	heard      [keyspace.Shards]lease.Instant

@@ -167,6 +167,10 @@ func (h *Hold) over() error {
 // expire loses the hold if its time has run out, though no timer has said so yet.
 func (h *Hold) expire() {
 	now := lease.Now()
+	if s := &h.stakes[0]; len(h.stakes) == 1 && len(s.seats) == 1 {
+		s.seats[0].expire(now)
+		return
+	}
 	if now < lease.Instant(h.checkAt.Load()) || h.outcome.Load() != nil {
 		return
 	}

@@ -36,6 +36,17 @@ type line struct {
 	open    bool // others may join
 	pooled  bool // it is for permits, and may become a crowd
 	inQueue bool // the server has answered, so waiters stay through an outage
+
+	firstClaim claim // which is the only one of most lines
+}
+
+// slot takes the hash of the name, which is worked out once and outside the mutex. Of keys with the same slot, one at a time has
+// an open line.
+func (k lineKey) slot(hash uint64) uint64 {
+	if k.read {
+		hash++
+	}
+	return hash + uint64(k.lease)
 }
 
 func (l *line) shard() int { return keyspace.ShardOfHash(l.hash) }
@@ -45,13 +56,16 @@ func (s *seat) join(asked *kind, box mailbox) {
 	e, share := s.engine, asked.share
 	e.start()
 	key, now := lineKey{s.stake.name, s.terms.lease, share.Read}, lease.Now()
+	hash := xxh3.HashString(key.name)
 	alone := s.terms.alone || asked.intent != ""
 	open, pooled := !alone && share.Permits == 0, !alone && share.Permits > 0
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	var l *line
 	if open {
-		l = e.lines.get(key)
+		if l = e.lines.get(key.slot(hash)); l != nil && l.lineKey != key {
+			l, open = nil, false
+		}
 	} else if pooled {
 		l = e.crowds.get(crowdKey{key, share})
 	}
@@ -60,9 +74,9 @@ func (s *seat) join(asked *kind, box mailbox) {
 		e.mu.tell(address{box, s.index}, redlatch.ErrClosed)
 		return
 	case l == nil:
-		l = &line{lineKey: key, field: lockField(key.name), hash: xxh3.HashString(key.name), kind: asked, open: open, pooled: pooled}
+		l = &line{lineKey: key, field: lockField(key.name), hash: hash, kind: asked, open: open, pooled: pooled}
 		if l.open {
-			e.lines.set(key, l)
+			e.lines.set(key.slot(hash), l)
 		}
 	case s.try && l.inQueue:
 		e.mu.tell(address{box, s.index}, l.claim.whyBusy())
@@ -89,7 +103,7 @@ func (e *engine) enlist(l *line, s *seat, now lease.Instant) {
 func (e *engine) shut(l *line) {
 	if l.open {
 		l.open = false
-		e.lines.delete(l.lineKey)
+		e.lines.delete(l.slot(l.hash))
 	} else if l.pooled && e.crowds.get(l.crowdKey()) == l {
 		e.crowds.delete(l.crowdKey())
 	}

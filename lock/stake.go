@@ -2,13 +2,11 @@ package lock
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/redlatch/redlatch"
 	"github.com/redlatch/redlatch/internal/lease"
 )
 
@@ -85,7 +83,7 @@ func (s *stake) check(cause error) {
 			holding++
 		}
 	}
-	if holding < s.majority() || errors.Is(cause, redlatch.ErrClosed) {
+	if holding < s.majority() || cause == errClosed { //nolint:errorlint // the engine's own
 		s.lose(cause)
 	}
 }

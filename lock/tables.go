@@ -146,8 +146,9 @@ func (t *tables) Message(payload string) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	c, now := t.claims.get(claimKey{n.number, xxh3.HashString(n.name)}), lease.Now()
-	if l := t.lines.get(lineKey{name: n.name, lease: n.lease}); c == nil && l != nil {
+	hash := xxh3.HashString(n.name)
+	c, now := t.claims.get(claimKey{n.number, hash}), lease.Now()
+	if l := t.lines.get(lineKey{lease: n.lease}.slot(hash)); c == nil && l != nil {
 		c = l.claim
 	}
 	switch {
