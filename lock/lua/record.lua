@@ -18,23 +18,24 @@ end
 -- An exclusive entry has no permits. A reader weighs 0 of 0, so that any number of them fit.
 local lastTerms, lease, marks, weight, permits  -- most entries of a script have the same
 local function newEntry(ticket, state, token, count, stamp)
-  local terms = sub(ticket, ID_LENGTH + 2, find(ticket, ' ', ID_LENGTH + 2, true) - 1)
-  if terms ~= lastTerms then
+  local id, terms = match(ticket, '^(%x+) (%S+) ')
+  if terms ~= lastTerms or not id then
     local digits, rest = match(terms, '^(%d+)(.*)')
     local share, of = match(rest, '^,s(%d+)/(%d+)')
     lastTerms, lease, marks, weight, permits = terms, digits + 0, rest, share and share + 0, of and of + 0
   end
-  return {ticket = ticket, id = sub(ticket, 1, ID_LENGTH), lease = lease, marks = marks, weight = weight, permits = permits,
+  return {ticket = ticket, id = id, lease = lease, marks = marks, weight = weight, permits = permits,
     state = state, token = token, count = count, stamp = stamp, kept = false, previous = false, next = false, field = false}
 end
 
 -- parseEntry returns the entry that text is, with any links. It raises an error if text is damaged.
 local function parseEntry(text)
   local tab = find(text, '\t', 1, true)
-  local state, token, count, stamp, kept, previous, following = match(text, '^([hrkwc]) (%d+) (%d+) (%d+) ?(%d*)\n?(%S*) ?(%S*)$', tab + 1)
+  local state, token, count, stamp, kept, newline, previous, following =
+    match(text, '^([hrkwc]) (%d+) (%d+) (%d+) ?(%d*)(\n?)(%S*) ?(%S*)$', tab + 1)
   local entry = newEntry(sub(text, 1, tab - 1), state, token + 0, count + 0, stamp + 0)
   if kept ~= '' then entry.kept = kept + 0 end
-  if following ~= '' then entry.previous, entry.next = previous, following end
+  if newline ~= '' and previous ~= '' and following ~= '' then entry.previous, entry.next = previous, following end
   return entry
 end
 
