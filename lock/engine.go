@@ -82,6 +82,9 @@ func (e *engine) Drain() error {
 	e.closed = true
 	now := lease.Now()
 	for _, c := range e.schedule.Items() {
+		for s := c.line.waiters.first; s != nil; s = s.next {
+			s.stake.check(errClosed) // a quorum's hold that has not heard from this server yet
+		}
 		e.refuseAll(c.line, redlatch.ErrClosed)
 	}
 	for _, c := range e.schedule.Items() {

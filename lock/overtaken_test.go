@@ -81,3 +81,19 @@ func TestResentAcquireLeavesItsRevokedGrantToLapse(t *testing.T) {
 	takeover.WantWaiting(t)
 	reader.WantWaiting(t)
 }
+
+func TestEntryWithABadIDOrLinksCountsAsDamaged(t *testing.T) {
+	t.Parallel()
+	a, _, _, server := pair(t, long)
+	for range 2 {
+		a.reader().Take("job")
+	}
+	table, sharer := tableOf(t, a, "job"), sharerFields(t, a)[0]
+	server.Do("HSET", table, sharer, strings.Replace(server.Do("HGET", table, sharer), "\n", "", 1))
+	expect.Equal(t, "sharers", len(a.status("job").Sharers), 1)
+
+	a.lock("other")
+	table = tableOf(t, a, "other")
+	server.Do("HSET", table, "Lother", "z"+server.Do("HGET", table, "Lother")[1:])
+	expect.Equal(t, "damaged", a.status("other").Damaged, true)
+}

@@ -66,20 +66,34 @@ func TestQuorumGrantThatComesLateIsNotRenewedPastAtMost(t *testing.T) {
 
 func TestClosingOneClientOfAQuorumEndsItsHolds(t *testing.T) {
 	t.Parallel()
-	m, working := startQuorum(t, long).join(t), make(chan struct{})
-	done := make(chan error, 1)
-	go func() {
-		done <- m.Do(expect.Patient(t), "job", func(ctx context.Context) error {
-			close(working)
-			<-ctx.Done()
-			return nil
-		})
-	}()
-	expect.Event(t, working)
-	expect.Nil(t, m.clients[0].Close())
-	expect.Is(t, expect.Event(t, done), redlatch.ErrClosed)
-	_, err := m.Lock(expect.Patient(t), "other")
-	expect.Is(t, err, redlatch.ErrClosed)
+	all := subtests{}
+	for name, late := range map[string]bool{"its grant has come": false, "its grant is on its way": true} {
+		all[name] = func(t *testing.T) {
+			q, working := startQuorum(t, long), make(chan struct{})
+			m := q.join(t)
+			m.Cycle("warm-up")
+			release := func() {}
+			if late {
+				release = m.links[0].Once(redistest.HoldReply, "Ljob").Release
+			}
+			done := make(chan error, 1)
+			go func() {
+				done <- m.Do(expect.Patient(t), "job", func(ctx context.Context) error {
+					close(working)
+					<-ctx.Done()
+					release()
+					return nil
+				})
+			}()
+			expect.Event(t, working)
+			q.awaitHeld(t, 0)
+			expect.Nil(t, m.clients[0].Close())
+			expect.Is(t, expect.Event(t, done), redlatch.ErrClosed)
+			_, err := m.Lock(expect.Patient(t), "other")
+			expect.Is(t, err, redlatch.ErrClosed)
+		}
+	}
+	locktest.Together(t, all)
 }
 
 // Each has been granted on two servers when its other requests arrive, and the fifth server is down.
