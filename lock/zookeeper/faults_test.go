@@ -255,3 +255,23 @@ func TestAKilledHolderBlocksUntilItsSessionExpires(t *testing.T) {
 	p.Unlock(h)
 	redistest.Eventually(t, "the server has removed the empty folder", func() bool { return len(p.children("")) == 0 })
 }
+
+// The race detector judges this one. The driver queues the request while it has no connection, and sends it first on the next.
+func TestRequestsGoOnAcrossReconnectsWithoutARace(t *testing.T) {
+	s := newSite(t)
+	p, proxy := s.another(Config{}, lock.Config{})
+	s.Take("busy")
+	p.Later(expect.Patient(t), "busy")
+	redistest.Eventually(t, "it waits", func() bool { return s.watches() == 1 })
+	conn := p.session().conn
+	for range 5 {
+		time.Sleep(2 * lease.Shortest) // so that the driver reconnects at once
+		proxy.Cut()
+		proxy.Heal()
+		redistest.Eventually(t, "a request is answered", func() bool {
+			_, _, err := conn.Exists(s.root)
+			return err == nil
+		})
+	}
+	redistest.Eventually(t, "the watch is back", func() bool { return s.watches() == 1 })
+}

@@ -21,6 +21,7 @@ type link struct {
 	presence *presence
 	ctx      context.Context // ends when the link is cut
 	cut      context.CancelFunc
+	zxid     lastZxid
 
 	// These belong to the driver's goroutine.
 	next, tried int
@@ -61,7 +62,7 @@ func (l *link) dial(network, address string, _ time.Duration) (net.Conn, error) 
 		return nil, l.failed(err)
 	}
 	detach := context.AfterFunc(l.ctx, func() { _ = conn.Close() })
-	return &socket{Conn: conn, link: l, reader: bufio.NewReader(conn), dialed: lease.Now(), detach: detach}, nil
+	return &socket{Conn: conn, link: l, reader: bufio.NewReader(conn), dialed: lease.Now(), detach: detach, zxid: l.zxid.Load()}, nil
 }
 
 func (l *link) failed(err error) error {
@@ -85,6 +86,8 @@ type socket struct {
 	dialed  lease.Instant
 	greeted bool
 	detach  func() bool
+	zxid    uint64 // the last of the connections before
+	unread  int    // bytes of the present reply
 }
 
 func (*socket) SetReadDeadline(time.Time) error { return nil }
@@ -98,8 +101,17 @@ func (s *socket) Read(p []byte) (int, error) {
 			return 0, s.link.failed(fmt.Errorf("%s grants no session: %w", s.RemoteAddr(), err))
 		}
 		s.greeted = true
+	} else if s.unread == 0 {
+		head, err := s.reader.Peek(replyHead)
+		if err != nil {
+			return 0, err
+		}
+		s.link.zxid.take(head)
+		s.unread = 4 + int(binary.BigEndian.Uint32(head))
 	}
-	return s.reader.Read(p)
+	n, err := s.reader.Read(p[:min(len(p), s.unread)])
+	s.unread -= n
+	return n, err
 }
 
 // peekHandshake reads the start of a ConnectResponse: its length, the protocol version, the timeout in milliseconds, and
@@ -114,6 +126,7 @@ func (s *socket) peekHandshake() error {
 	if length < shortest || length > longest || id != 0 && timeout < int32(lease.Shortest.Milliseconds()) {
 		return errors.New("its answer is not ZooKeeper's")
 	}
+	s.unread = 4 + int(length)
 	if id != 0 {
 		s.link.presence.greeted(beat{sent: s.dialed, answered: lease.Now()}, time.Duration(timeout)*time.Millisecond)
 	}
@@ -130,5 +143,6 @@ func (s *socket) Write(p []byte) (int, error) {
 	if s.link.ctx.Err() != nil {
 		return 0, net.ErrClosed
 	}
+	present(s.zxid, p, !s.greeted)
 	return s.Conn.Write(p)
 }

@@ -2,9 +2,12 @@ package zookeeper
 
 import (
 	"context"
+	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -140,4 +143,32 @@ func TestARequestAnswersAllWhoAskedBeforeIt(t *testing.T) {
 		}
 		expect.Equal(t, "rounds left", len(rs.latest), 0)
 	})
+}
+
+func TestNextConnectionPresentsTheLastZxidThatTheDriverNeverSaw(t *testing.T) {
+	listener := expect.Must(net.Listen("tcp", "127.0.0.1:0"))
+	defer listener.Close()
+	l := newLink(nil, &presence{timeout: time.Minute})
+	defer l.cut()
+	// packet has its length, and then the words.
+	packet := func(words ...int32) []byte {
+		return expect.Must(binary.Append(nil, binary.BigEndian, append([]int32{int32(4 * len(words))}, words...)))
+	}
+	pass := func(from, to net.Conn, sent, want []byte) {
+		t.Helper()
+		expect.Must(from.Write(sent))
+		got := make([]byte, len(want))
+		expect.Must(io.ReadFull(to, got))
+		expect.Equal(t, "bytes", hex.EncodeToString(got), hex.EncodeToString(want))
+	}
+	greeting, ping := packet(0, 60_000, 0, 1), packet(-2, 0, 99, 0)
+	for _, last := range []int32{0, 7} {
+		driver := expect.Must(l.dial("tcp", listener.Addr().String(), 0))
+		server := expect.Must(listener.Accept())
+		pass(driver, server, packet(0, 0, 0, 60_000), packet(0, 0, last, 60_000))
+		pass(server, driver, slices.Concat(greeting, packet(1, 0, 7, 0, 5), ping), slices.Concat(greeting, packet(1, 0, 0, 0, 5), ping))
+		pass(driver, server, packet(2, 101, 0, 0, 5), packet(2, 101, 0, last, 5))
+		pass(driver, server, packet(3, 4, 1, 2, 5), packet(3, 4, 1, 2, 5))
+		expect.Nil(t, errors.Join(driver.Close(), server.Close()))
+	}
 }
